@@ -1,0 +1,23 @@
+"""Oriented, georeferenced objects from aerial scenes of any size."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from aerofield.errors import AerofieldError
+
+if TYPE_CHECKING:
+    from aerofield.evaluation import evaluate
+    from aerofield.scanning.api import scan
+    from aerofield.training.api import train
+
+__version__ = "0.1.0"
+__all__ = ["AerofieldError", "evaluate", "scan", "train"]
+
+# Imported on first use: `--help` must not wait for GDAL, nor a scan for Torch.
+_HOMES = {"scan": "scanning.api", "train": "training.api", "evaluate": "evaluation"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'aerofield' has no attribute {name!r}")
+    return getattr(import_module(f"aerofield.{_HOMES[name]}"), name)

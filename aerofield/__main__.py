@@ -1,0 +1,6 @@
+"""``python -m aerofield``."""
+
+from aerofield.cli.main import main
+
+if __name__ == "__main__":
+    main()

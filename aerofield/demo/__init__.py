@@ -1,0 +1,1 @@
+"""A drawn scene, and a scan of it."""

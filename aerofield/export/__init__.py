@@ -1,0 +1,1 @@
+"""Detections placed on the map and written out."""

@@ -1,0 +1,114 @@
+"""The GeoPackage: two styled layers, beside any that were already there."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from geopandas import GeoDataFrame
+
+from aerofield.errors import OutputError
+from aerofield.export.layers import Layers
+from aerofield.export.style import coverage_style, detections_style
+from aerofield.export.vectors import LAYER, write_detections, writing_with_gdal
+
+COVERAGE = "coverage"
+MARK = "Written by aerofield"
+"""In a layer's description: it is ours to replace."""
+STYLE_NAME = "aerofield"
+STYLES_TABLE = """
+    CREATE TABLE IF NOT EXISTS layer_styles (
+        id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256),
+        f_table_schema TEXT(256), f_table_name TEXT(256), f_geometry_column TEXT(256),
+        styleName TEXT(30), styleQML TEXT, styleSLD TEXT, useAsDefault BOOLEAN, description TEXT,
+        owner TEXT(30), ui TEXT(30),
+        update_time DATETIME DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')));
+    INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id)
+        VALUES ('layer_styles', 'attributes', 'layer_styles', 0);
+"""
+ADD_STYLE = """
+    INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, f_geometry_column,
+                              styleName, styleQML, styleSLD, useAsDefault, description, owner)
+    VALUES ('', '', :layer, 'geom', :name, :qml, '', NOT EXISTS (
+        SELECT 1 FROM layer_styles WHERE f_table_name = :layer AND useAsDefault), '', '')
+"""
+
+
+def write_geopackage(path: Path, layers: Layers) -> None:
+    """Replace our two layers in ``path``, which need not exist."""
+    # Version 1.2 opens without a warning in every QGIS 3.
+    options = {"layer_options": {"DESCRIPTION": MARK}, "dataset_options": {"VERSION": "1.2"}}
+    if path.exists():
+        del options["dataset_options"]
+    write_detections(path, layers, "GPKG", layer_metadata=layers.metadata, **options)
+    coverage = GeoDataFrame(layers.coverage, crs=layers.crs).astype({"pixel_size_m": float})
+    with writing_with_gdal():
+        coverage.to_file(
+            path, "GPKG", layer=COVERAGE, geometry_type="MultiPolygon",
+            layer_options=options["layer_options"],
+        )  # fmt: skip
+    try:
+        with closing(sqlite3.connect(path)) as db, db:
+            db.executescript(STYLES_TABLE)
+            for layer, qml in (
+                (LAYER, detections_style(layers.layout)),
+                (COVERAGE, coverage_style()),
+            ):
+                style = {"layer": layer, "name": STYLE_NAME, "qml": qml}
+                db.execute(
+                    "DELETE FROM layer_styles WHERE f_table_name = :layer AND styleName = :name",
+                    style,
+                )
+                db.execute(ADD_STYLE, style)
+    except sqlite3.Error as error:
+        raise OSError(str(error)) from error
+
+
+def other_layers(path: Path) -> list[str]:
+    """What an existing file holds that we did not write; refused if it has one of our names."""
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            tables = [
+                name
+                for (name,) in db.execute(
+                    "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
+                )
+            ]
+            ours = set()
+            if "gpkg_contents" in tables:
+                query = "SELECT table_name FROM gpkg_contents WHERE description = ?"
+                ours = {name for (name,) in db.execute(query, [MARK])} & {LAYER, COVERAGE}
+            if "layer_styles" in tables:
+                styled = db.execute("SELECT 1 FROM layer_styles WHERE styleName != ?", [STYLE_NAME])
+                ours |= set() if styled.fetchone() else {"layer_styles"}
+    except sqlite3.Error as error:
+        if error.sqlite_errorname == "SQLITE_NOTADB":
+            return []
+        raise OutputError(
+            f"Cannot tell what {path} holds ({error}): close it or remove it, or give another name"
+        ) from error
+    others = [
+        t for t in tables if t not in ours and not t.startswith(("gpkg_", "rtree_", "sqlite_"))
+    ]
+    if taken := [name for name in others if name.lower() in (LAYER, COVERAGE)]:
+        raise OutputError(
+            f"{path} has a layer {taken[0]!r} that aerofield did not write: "
+            "rename that layer, or give another output"
+        )
+    if others and "gpkg_contents" not in tables:
+        raise OutputError(f"{path} is a database but no GeoPackage: give another output")
+    return others
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """Unlike a copy of the file, this includes what QGIS has saved but not yet merged."""
+    try:
+        with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+            old.backup(new)
+            new.execute("PRAGMA journal_mode = DELETE")
+    except sqlite3.Error as error:
+        raise OSError(str(error)) from error
+
+
+def is_held_open(path: Path) -> bool:
+    """A journal that outlives our own look at the file is another program's."""
+    return any(Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-journal"))

@@ -1,0 +1,1 @@
+"""What the fields hold, and how labels are painted into them."""

@@ -1,0 +1,1 @@
+"""Detections scored against labels."""

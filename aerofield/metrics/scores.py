@@ -1,0 +1,93 @@
+"""Average precision, hit precision and heading error, over a whole data set."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aerofield.boxes import Bools, Floats, Ints, Table, front_angles
+from aerofield.metrics.matching import Verdict, best_overlaps
+
+CONFIDENT = 0.3
+"""Hit precision and headings count detections that score at least this."""
+GOOD_HEADING_DEGREES = 10
+
+
+@dataclass(frozen=True)
+class Claims(Table):
+    """Detections in one scene's pixels."""
+
+    quads: Floats
+    names: NDArray[np.str_]
+    scores: Floats
+    headings: Floats
+    """As a box's angle; NaN where none is claimed."""
+
+
+@dataclass(frozen=True)
+class Judged(Table):
+    names: NDArray[np.str_]
+    scores: Floats
+    at_50: Ints
+    at_75: Ints
+    heading_errors: Floats
+    """Degrees, 0 to 180; NaN unless it is a hit with a heading."""
+
+
+def judge(claims: Claims, quads: Floats, names: NDArray[np.str_], is_flagged: Bools) -> Judged:
+    """Score one scene's detections against its labels."""
+    overlaps = best_overlaps(claims.quads, claims.names, quads, names)
+    at_50, at_75 = (overlaps.verdicts(claims.scores, is_flagged, iou) for iou in (0.5, 0.75))
+    errors, hits = np.full(len(claims), np.nan), at_50 == Verdict.HIT
+    turns = claims.headings[hits] - front_angles(quads[overlaps.labels[hits]])
+    errors[hits] = np.abs((np.degrees(turns) + 180) % 360 - 180)
+    return Judged(claims.names, claims.scores, at_50, at_75, errors)
+
+
+def average_precision(scores: Floats, verdicts: Ints, labels: int) -> float:
+    """VOC 2007's 11-point AP, 0 to 100.
+
+    >>> round(average_precision(np.array([0.9, 0.8]), np.array([Verdict.HIT, Verdict.FALSE]), 2), 2)
+    54.55
+    """
+    ranked = verdicts[np.argsort(-scores, kind="stable")]
+    hits = np.cumsum(ranked[ranked != Verdict.IGNORED] == Verdict.HIT)
+    recall, precision = hits / labels, hits / np.arange(1, len(hits) + 1)
+    # These levels are DOTA_devkit's own, rounding included: a recall of just 0.3 misses the fourth.
+    levels = np.arange(0.0, 1.1, 0.1)
+    return 100 * float(np.mean([precision[recall >= level].max(initial=0) for level in levels]))
+
+
+def summarise(judged: Judged, label_counts: dict[str, int]) -> dict[str, Any]:
+    """Means are over the classes that have an unflagged label."""
+    classes = {}
+    for name, labels in label_counts.items():
+        own = judged[judged.names == name]
+        classes[name] = {
+            "ap50": average_precision(own.scores, own.at_50, labels),
+            "ap75": average_precision(own.scores, own.at_75, labels),
+        } | _confident(own, labels)
+    means = {
+        f"m{key}": float(np.mean([scores[key] for scores in classes.values()]))
+        for key in ("ap50", "ap75")
+    }
+    return means | _confident(judged, sum(label_counts.values())) | {"classes": classes}
+
+
+def _confident(judged: Judged, labels: int) -> dict[str, Any]:
+    sure = judged[judged.scores >= CONFIDENT]
+    hits, false = (int(np.sum(sure.at_50 == verdict)) for verdict in (Verdict.HIT, Verdict.FALSE))
+    errors = sure.heading_errors[~np.isnan(sure.heading_errors)]
+    return {
+        "labels": labels,
+        "precision": 100 * hits / (hits + false) if hits + false else None,
+        "recall": 100 * hits / labels,
+        # The paper's Eq. 17: hits over hits, false objects and misses.
+        "hit_precision": 100 * hits / (labels + false),
+        "heading_median_deg": float(np.median(errors)) if len(errors) else None,
+        "heading_mean_deg": float(errors.mean()) if len(errors) else None,
+        "heading_within_10": (
+            100 * float(np.mean(errors <= GOOD_HEADING_DEGREES)) if len(errors) else None
+        ),
+    }

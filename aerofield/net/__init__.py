@@ -1,0 +1,1 @@
+"""FieldNet, its losses, its model file and the runtimes that execute it."""

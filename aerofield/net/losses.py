@@ -1,0 +1,65 @@
+"""How far a field is from its target."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from aerofield.fields.layout import DIRECTION, LOG_SIZE, OFFSET, SQUARE, STRETCH
+
+GOOD_OVERLAP = 0.7
+LEAST_CREDIT = 0.3
+
+
+class Target(NamedTuple):
+    """One stride of a batch. Cells are counted across the whole batch, row by row."""
+
+    centres: Tensor
+    """(cells, classes)"""
+    centre_weights: Tensor
+    """(cells, classes); zero where the truth is unknown."""
+    voter_cells: Tensor
+    """(voters,)"""
+    voter_classes: Tensor
+    """(voters,)"""
+    vote_channels: Tensor
+    """(voters, VOTE_CHANNELS)"""
+    votes: Tensor
+    """(voters, VOTE_CHANNELS)"""
+    edge_weights: Tensor
+    """(voters,)"""
+    direction_weights: Tensor
+    """(voters,); zero where the front is unknown."""
+
+
+def field_losses(field: Tensor, target: Target) -> Tensor:
+    """Return the summed Center, Edge and Direction losses of one stride, as a vector of three."""
+    cells = field.reshape(-1, field.shape[-1]).float()
+    errors = cells[target.voter_cells[:, None], target.vote_channels] - target.votes
+    misfit, square_misfit = _box_misfits(errors, target.votes)
+    edge = ((misfit + square_misfit) * target.edge_weights).sum()
+    front, keel = errors[:, DIRECTION].reshape(-1, 2, 2).norm(dim=2).unbind(1)
+    direction = ((front + 0.5 * keel) * target.direction_weights).sum()
+
+    # A cell that votes for a poor box earns a lower peak, so that scores rank boxes too.
+    credit = (torch.exp(-misfit.detach()) / GOOD_OVERLAP).clamp(LEAST_CREDIT, 1)
+    centres = target.centres.clone()
+    centres[target.voter_cells, target.voter_classes] *= credit
+    logits = cells[:, : centres.shape[1]].contiguous()
+    entropy = functional.binary_cross_entropy_with_logits(logits, centres, reduction="none")
+    centre = (entropy * (logits.sigmoid() - centres).square() * target.centre_weights).sum()
+    return torch.stack([centre, edge, direction])
+
+
+def _box_misfits(errors: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
+    """Roughly -log IoU of each voted box; and the error of its angle, where it is near square."""
+    stretch = votes[:, STRETCH].norm(dim=1)
+    angle = torch.atan2(votes[:, STRETCH][:, 1], votes[:, STRETCH][:, 0]) / 2
+    dx, dy = errors[:, OFFSET].unbind(1)
+    slenderness = torch.exp(stretch / 2)
+    along = (dx * angle.cos() + dy * angle.sin()).abs() / slenderness
+    across = (dy * angle.cos() - dx * angle.sin()).abs() * slenderness
+    shape = 1.5 * errors[:, LOG_SIZE].abs() + 0.6 * errors[:, STRETCH].norm(dim=1)
+    square = errors[:, SQUARE].norm(dim=1) * (0.08 + 0.3 * torch.exp(-2 * stretch))
+    return 1.2 * (along + across) + shape, square

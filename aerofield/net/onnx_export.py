@@ -1,0 +1,105 @@
+"""FieldNet as an ONNX graph, in floats or int8: ``python -m ... MODEL OUT TILE int8|float``."""
+
+import io
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+from aerofield.errors import AerofieldError
+from aerofield.net.calibration import watch_convolutions
+from aerofield.net.modelfile import Model, load_model
+
+# Without VNNI, x86 adds two byte products in 16 bits. Weights of 7 bits cannot overflow that.
+WEIGHT_LIMIT = 63
+
+
+def export(model: Model, tile: int, is_int8: bool) -> onnx.ModelProto:
+    net, example = model.build(), torch.zeros((1, tile, tile, 3), dtype=torch.uint8)
+    order: list[str] = []
+    with torch.no_grad(), watch_convolutions(net, lambda name, _: order.append(name)):
+        net(example)
+    file: Any = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(net, (example,), file, dynamo=False, opset_version=17)
+    graph = onnx.load_from_string(file.getvalue())
+    if is_int8:
+        Quantiser(graph.graph).run([model.spec.int8_ranges[name] for name in order])
+    return graph
+
+
+class Quantiser:
+    """Rounds every convolution's input and weights, which OpenVINO turns into int8 kernels."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self._graph = graph
+        self._nodes: list[onnx.NodeProto] = []
+
+    def run(self, ranges: list[list[float]]) -> None:
+        """``ranges`` are those of the convolutions' inputs, in the order that they run."""
+        convs = [node for node in self._graph.node if node.op_type == "Conv"]
+        wanted = {conv.input[0]: span for conv, span in zip(convs, ranges, strict=True)}
+        weights = {tensor.name: tensor for tensor in self._graph.initializer}
+        rounded: dict[str, str] = {}
+        for node in self._graph.node:
+            # A skip connection takes the rounded tensor too, so that no float copy is kept.
+            node.input[:] = [rounded.get(name, name) for name in node.input]
+            if node.op_type == "Conv":
+                self._graph.initializer.remove(weights[node.input[1]])
+                node.input[1] = self._round_weights(weights[node.input[1]])
+            self._nodes.append(node)
+            if (output := node.output[0]) in wanted:
+                rounded[output] = self._round_activation(output, *wanted[output])
+        nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in self._nodes]
+        self._graph.ClearField("node")
+        self._graph.node.extend(nodes)
+
+    def _constant(self, name: str, value: NDArray[Any]) -> str:
+        self._graph.initializer.append(numpy_helper.from_array(value, name))
+        return name
+
+    def _add(self, operation: str, inputs: list[str], **attributes: Any) -> str:
+        output = f"{inputs[0]}.{operation}"
+        self._nodes.append(helper.make_node(operation, inputs, [output], **attributes))
+        return output
+
+    def _round_weights(self, tensor: onnx.TensorProto) -> str:
+        values = numpy_helper.to_array(tensor)
+        # Depthwise kernels widen before they add, so they can have all eight bits.
+        limit = 127 if values.shape[1] == 1 else WEIGHT_LIMIT
+        scales = np.maximum(np.abs(values).max(axis=(1, 2, 3)), 1e-12) / limit
+        exact = values.reshape(len(values), -1) / scales[:, None].astype(float)
+        levels = np.round(exact)
+        if values.shape[1] > 1 and values.shape[2] > 1:
+            # Neighbouring inputs are alike, so an error handed on to the next weight cancels.
+            levels = np.diff(np.round(exact.cumsum(axis=1)), prepend=0).clip(-limit, limit)
+        levels = levels.reshape(values.shape).astype(np.int8)
+        inputs = [
+            self._constant(f"{tensor.name}.levels", levels),
+            self._constant(f"{tensor.name}.scales", scales.astype(np.float32)),
+        ]
+        return self._add("DequantizeLinear", inputs, axis=0)
+
+    def _round_activation(self, name: str, low: float, high: float) -> str:
+        if low >= 0:
+            scale, zero = high / 255, np.array(0, np.uint8)
+        else:
+            scale, zero = max(high, -low) / 127, np.array(0, np.int8)
+        grid = [
+            self._constant(f"{name}.scale", np.array(max(scale, 1e-8), np.float32)),
+            self._constant(f"{name}.zero", zero),
+        ]
+        return self._add("DequantizeLinear", [self._add("QuantizeLinear", [name, *grid]), *grid])
+
+
+if __name__ == "__main__":
+    source, target, size, kind = sys.argv[1:]
+    try:
+        onnx.save(export(load_model(source), int(size), kind == "int8"), target)
+    except AerofieldError as error:
+        sys.exit(str(error))

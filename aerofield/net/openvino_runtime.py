@@ -1,0 +1,95 @@
+"""FieldNet on a CPU, through OpenVINO. Once a model is cached, this needs no Torch."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from queue import LifoQueue
+from typing import Any
+
+import numpy as np
+
+from aerofield import __version__
+from aerofield.errors import ModelError
+from aerofield.net.cache import cached
+from aerofield.net.modelfile import Model
+from aerofield.net.runtime import Tile, gather_cells, live_limits
+from aerofield.tiling.mosaic import Cells
+
+CONVERTER = "openvino.tools.ovc"
+
+
+def import_openvino() -> Any:
+    """Import it without its model converter, which reports every import to its maker."""
+    is_hidden = sys.modules.setdefault(CONVERTER, None) is None  # type: ignore[arg-type]
+    try:
+        import openvino
+    finally:
+        if is_hidden:
+            sys.modules.pop(CONVERTER, None)
+    return openvino
+
+
+class OpenVinoRuntime:
+    """One single-threaded stream a core, each on a tile of its own."""
+
+    batch_size = 1
+
+    def __init__(self, model: Model, precision: str, tile: int, cores: int) -> None:
+        openvino = import_openvino()
+        core = openvino.Core()
+        config = {
+            "PERFORMANCE_HINT": "THROUGHPUT",
+            "NUM_STREAMS": cores,
+            "INFERENCE_NUM_THREADS": cores,
+            "ENABLE_CPU_PINNING": False,
+            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+        }
+        graph_key = (__version__, model.digest, precision == "int8", tile)
+
+        def compile_graph() -> bytes:
+            graph = cached(graph_key, lambda: _export(model, precision == "int8", tile))
+            compiled = core.compile_model(core.read_model(graph), "CPU", config)
+            return bytes(compiled.export_model().getvalue())
+
+        processor = [
+            core.get_property("CPU", p) for p in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+        ]
+        blob = cached((*graph_key, precision, openvino.__version__, processor), compile_graph)
+        self.compiled = core.import_model(blob, "CPU", config)
+        self._layout = layout = model.spec.layout
+        self._vote_channels = layout.vote_channels(np.arange(len(layout.classes)))
+        self._requests: LifoQueue[Any] = LifoQueue()
+        for _ in range(2 * cores):
+            self._requests.put(self.compiled.create_infer_request())
+
+    def live_cells(self, tiles: Sequence[Tile], floor: float) -> list[list[Cells]]:
+        (tile,) = tiles
+        request = self._requests.get()
+        try:
+            fields = request.infer(tile.rgb[None], share_inputs=True, share_outputs=True)
+            return [[self._live(field, floor) for field in fields.values()]]
+        finally:
+            self._requests.put(request)
+
+    def _live(self, field: Any, floor: float) -> Cells:
+        limits = live_limits(self._layout, floor, field.shape[2])
+        live = np.flatnonzero(field.reshape(-1, len(limits)) > limits)
+        return gather_cells(field, live, self._vote_channels)[0]
+
+
+def _export(model: Model, is_int8: bool, tile: int) -> bytes:
+    """In a process of its own, so that Torch's memory is given back before the scan begins."""
+    with tempfile.TemporaryDirectory(prefix="aerofield-") as folder:
+        source, graph = Path(folder, f"{model.name}.safetensors"), Path(folder, "graph.onnx")
+        source.write_bytes(model.content)
+        arguments = [source, graph, str(tile), "int8" if is_int8 else "float"]
+        command = [sys.executable, "-P", "-m", "aerofield.net.onnx_export", *arguments]
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", check=False
+        )
+        if done.returncode:
+            cause = (done.stderr.strip() or f"exit status {done.returncode}").splitlines()[-1]
+            raise ModelError(f"Cannot prepare the model {model.name} for the CPU: {cause}")
+        return graph.read_bytes()

@@ -1,0 +1,1 @@
+"""The Region Fitting Algorithm: from fields to boxes."""

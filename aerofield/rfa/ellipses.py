@@ -1,0 +1,109 @@
+"""Ellipses in a form that can be averaged, and the boxes that they stand for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aerofield.boxes import Detections, Floats, Ints, Table
+from aerofield.fields.layout import (
+    FRONT,
+    KEEL,
+    LOG_SIZE,
+    OFFSET,
+    SQUARE,
+    STRETCH,
+    VOTE_CHANNELS,
+    FieldLayout,
+)
+from aerofield.tiling.mosaic import Cells
+
+MAX_LOG = 8.0
+"""Keeps a wild vote from overflowing."""
+
+
+@dataclass(frozen=True)
+class Ellipses(Table):
+    votes: Floats
+    """As in the field layout, but with the centre itself for the offset, and sizes in pixels."""
+    class_ids: Ints
+    scores: Floats
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.empty((0, VOTE_CHANNELS)), np.empty(0, np.int64), np.empty(0))
+
+    @classmethod
+    def voted_by(cls, cells: Cells, pixels_per_cell: int) -> Self:
+        votes = cells.vectors.clip(-MAX_LOG, MAX_LOG).astype(np.float64)
+        middles = np.column_stack([cells.cols, cells.rows]) + 0.5
+        offsets = votes[:, OFFSET] * np.exp(votes[:, LOG_SIZE, None])
+        votes[:, OFFSET] = (middles + offsets) * pixels_per_cell
+        votes[:, LOG_SIZE] += np.log(pixels_per_cell)
+        return cls(votes, cells.planes.astype(np.int64), cells.strengths.astype(np.float64))
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """Rows xx, xy, yy of the matrices whose eigenvalues are length squared and width squared."""
+        cos, sin = self.votes[:, STRETCH].T
+        stretch = np.sqrt(cos * cos + sin * sin) + 1e-9
+        area = np.exp(2 * self.votes[:, LOG_SIZE])
+        even, odd = area * np.cosh(stretch), area * np.sinh(stretch) / stretch
+        return np.stack([even + odd * cos, odd * sin, even - odd * cos])
+
+    @property
+    def lengths(self) -> Floats:
+        return np.exp(self.votes[:, LOG_SIZE] + np.hypot(*self.votes[:, STRETCH].T) / 2)
+
+    def pooled(self, members: Ints, leaders: Ints, weights: Floats) -> Self:
+        """One ellipse a leader, with its score: the weighted mean of its members' votes."""
+        chosen, groups = np.unique(leaders, return_inverse=True)
+        sums = [np.bincount(groups, column * weights) for column in self.votes[members].T]
+        means = np.column_stack(sums) / np.bincount(groups, weights)[:, None]
+        return type(self)(means, self.class_ids[chosen], self.scores[chosen])
+
+    def to_detections(self, layout: FieldLayout) -> Detections:
+        stretch, square, front, keel = map(self._complex, (STRETCH, SQUARE, FRONT, KEEL))
+        has_front = layout.has_front[self.class_ids]
+        # Each vote knows the angle up to a quarter turn, and is as long as it is sure.
+        angle = np.angle(0.5 * square + 2 * stretch**2 + has_front * 0.3 * keel**2) / 4
+        turns = angle[:, None] + np.arange(4) * np.pi / 2
+        unturn = np.exp(-1j * turns)
+        facing, lengthwise = (front[:, None] * unturn).real, (stretch[:, None] * unturn**2).real
+        along_keel = (keel[:, None] * unturn**2).real
+        merit = np.where(has_front[:, None], facing + 0.7 * along_keel, lengthwise * [1, 1, 0, 0])
+        best = np.arange(len(self)), merit.argmax(axis=1)
+        sides = np.exp(self.votes[:, LOG_SIZE, None] + lengthwise[best][:, None] * [0.5, -0.5])
+        boxes = np.column_stack([self.votes[:, OFFSET], sides, turns[best]])
+        sureness = np.where(has_front, ((1 + facing[best]) / 2).clip(0, 1), np.nan)
+        return Detections(boxes, self.class_ids, self.scores.clip(0, 1), sureness)
+
+    def _complex(self, channels: slice) -> NDArray[np.complexfloating]:
+        real, imaginary = self.votes[:, channels].T
+        return real + 1j * imaginary
+
+
+def separation(ellipses: Ellipses, these: Ints, those: Ints) -> Floats:
+    """How far those centres are from these, as a share of these boxes: 1 when side by side."""
+    return np.sqrt(_squared_distance(ellipses, these, those, ellipses.spreads[:, these]))
+
+
+def dissimilarity(ellipses: Ellipses, these: Ints, those: Ints) -> Floats:
+    """Bhattacharyya distance: 0 for the same box, 0.38 when half aside, 1.5 when side by side."""
+    mean = (ellipses.spreads[:, these] + ellipses.spreads[:, those]) / 2
+    log_sizes = ellipses.votes[these, LOG_SIZE] + ellipses.votes[those, LOG_SIZE]
+    # A box's variance is a twelfth of its side squared.
+    apart = _squared_distance(ellipses, these, those, mean) * 12 / 8
+    return apart + np.log(_determinant(mean)) / 2 - log_sizes
+
+
+def _determinant(spreads: Floats) -> Floats:
+    return np.maximum(spreads[0] * spreads[2] - spreads[1] ** 2, 1e-30)
+
+
+def _squared_distance(ellipses: Ellipses, these: Ints, those: Ints, spreads: Floats) -> Floats:
+    dx, dy = (ellipses.votes[those, axis] - ellipses.votes[these, axis] for axis in (0, 1))
+    xx, xy, yy = spreads
+    return np.abs(yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / _determinant(spreads)

@@ -1,0 +1,1 @@
+"""The scan, from one region to a whole job."""

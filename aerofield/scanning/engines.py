@@ -1,0 +1,60 @@
+"""Where regions are scanned. This module has the one-process engine; cluster.py has dask's."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Protocol
+
+from aerofield.net.devices import Device, choose_device
+from aerofield.net.modelfile import Model
+from aerofield.net.runtime import load_runtime
+from aerofield.parallel import map_ahead, usable_cores
+from aerofield.scanning.options import ScanOptions
+from aerofield.scanning.regions import Region
+from aerofield.scanning.scanner import Findings, Scanner
+from aerofield.scanning.settings import Settings
+from aerofield.tiling.gdal import block_cache
+
+Task = tuple[str, Region]
+"""A region, under its key in the ledger."""
+Done = tuple[Task, Findings]
+
+
+class Engine(Protocol):
+    device: Device
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[Done]:
+        """Scan the regions, in any order, drawing on ``tasks`` only a little ahead."""
+
+
+class LocalEngine:
+    def __init__(
+        self, scanner: Scanner, device: Device, pool: ThreadPoolExecutor, ahead: int
+    ) -> None:
+        self.device, self._scanner, self._pool, self._ahead = device, scanner, pool, ahead
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[Done]:
+        return map_ahead(self._pool, lambda t: (t, self._scanner.scan(t[1])), tasks, self._ahead)
+
+
+def make_scanner(model: Model, device: Device, settings: Settings, cores: int) -> Scanner:
+    return Scanner(model.spec, load_runtime(model, device, settings.tile, cores), settings, cores)
+
+
+@contextmanager
+def open_engine(model: Model, options: ScanOptions) -> Iterator[Engine]:
+    if options.workers or options.scheduler or options.client is not None:
+        from aerofield.scanning.cluster import open_cluster
+
+        with open_cluster(model, options) as engine:
+            yield engine
+        return
+    cores, device = usable_cores(), choose_device(options.device, options.precision, model)
+    scanner = make_scanner(model, device, options.settings(), cores)
+    # The next region's tiles queue behind this one's, so the network never runs dry.
+    ahead = 2 + cores // 4
+    with block_cache(), ThreadPoolExecutor(ahead, "aerofield-region") as pool:
+        try:
+            yield LocalEngine(scanner, device, pool, ahead)
+        finally:
+            scanner.close()

@@ -1,0 +1,62 @@
+"""Scanning whatever part of a plan the ledger does not already hold."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import shapely
+from tqdm import tqdm
+
+from aerofield import __version__
+from aerofield.files import digest
+from aerofield.net.modelfile import Model
+from aerofield.scanning.engines import Engine, Task
+from aerofield.scanning.fingerprints import fingerprint
+from aerofield.scanning.ledger import Ledger
+from aerofield.scanning.options import ScanOptions
+from aerofield.scanning.planning import Plan
+from aerofield.scanning.regions import Region, passes, plan_regions
+from aerofield.tiling.grid import Span
+
+Entries = list[tuple[str, Span]]
+"""A canvas's regions: each one's key in the ledger, and what it owns in the canvas's pixels."""
+
+BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:,.0f}/{total:,.0f} Mpx [{elapsed}, {remaining} left]"
+
+
+def execute(
+    plan: Plan, model: Model, engine: Engine, ledger: Ledger, options: ScanOptions
+) -> list[Entries]:
+    """Fill the ledger, add to the plan's failures, and say where each canvas's findings are."""
+    settings, spec = options.settings(), model.spec
+    job = digest(__version__, model.digest, engine.device, settings)
+    fingerprint_of = cache(fingerprint)
+    entries: list[Entries] = [[] for _ in plan.canvases]
+    total = sum(c.area.area / p.reduction**2 for c in plan.canvases for p in passes(c, spec)) / 1e6
+    bar = tqdm(desc=f"Scanning on {engine.device}", total=total or 1, bar_format=BAR,
+               smoothing=0, leave=False, disable=not options.progress)  # fmt: skip
+
+    def tasks() -> Iterator[Task]:
+        for canvas, listed in zip(plan.canvases, entries, strict=True):
+            for region in plan_regions(canvas, spec, settings):
+                sources = region.canvas.sources
+                prints = [fingerprint_of(source) for source in sources]
+                key = digest(job, canvas.key, region.scale, region.owned, prints)
+                listed.append((key, region.owned.scaled(region.scale.reduction)))
+                if ledger.has(key) or all(source.path in plan.failures for source in sources):
+                    bar.total = max(bar.total - _megapixels(region), bar.n, 1e-6)
+                else:
+                    yield key, region
+
+    with bar:
+        for (key, region), found in engine.run(tasks()):
+            ledger.put(key, found)
+            for path, cause in found.failures.items():
+                plan.failures.setdefault(path, cause)
+            bar.update(min(_megapixels(region), bar.total - bar.n))
+    return entries
+
+
+def _megapixels(region: Region) -> float:
+    reduction = region.scale.reduction
+    covered = region.canvas.area & shapely.box(*region.owned.scaled(reduction))
+    return float(covered.area) / reduction**2 / 1e6

@@ -1,0 +1,66 @@
+"""Dividing a canvas into regions: the units of work, of resuming and of dask."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from aerofield.net.spec import ModelSpec, Pass
+from aerofield.rfa.regions import REACH
+from aerofield.scanning.settings import Settings
+from aerofield.tiling.canvas import Canvas
+from aerofield.tiling.grid import Span, TileGrid
+from aerofield.tiling.reader import BLOCK
+
+
+@dataclass(frozen=True)
+class Region:
+    canvas: Canvas
+    """With only the sources that this region reads."""
+    scale: Pass
+    grid: TileGrid
+    owned: Span
+    """The peaks in here are this region's. Counted, like the grid, in the pass's pixels."""
+
+
+def margin(spec: ModelSpec) -> int:
+    """How far around a peak the mosaic must be complete."""
+    return REACH * max(spec.layout.strides)
+
+
+def passes(canvas: Canvas, spec: ModelSpec) -> list[Pass]:
+    """The model's passes, less those for objects longer than the canvas."""
+    needed = []
+    for scale in spec.passes:
+        if scale.max_length is None or max(canvas.shape) <= scale.max_length:
+            return [*needed, replace(scale, max_length=None)]
+        needed.append(scale)
+    return needed
+
+
+def plan_regions(canvas: Canvas, spec: ModelSpec, settings: Settings) -> list[Region]:
+    """Each coarse region comes just after the fine ones under it, whose pixels are still cached."""
+    scales = passes(canvas, spec)
+    ranked = []
+    for scale in scales:
+        rows, cols = (-(-side // scale.reduction) for side in canvas.shape)
+        grid = TileGrid((rows, cols), settings.tile, settings.overlap)
+        down, across = (pairwise(grid.cuts(axis, settings.region_tiles)) for axis in (0, 1))
+        columns = list(across)
+        spans = [Span(left, top, right, bottom) for top, bottom in down for left, right in columns]
+        for span in spans:
+            read = span.grown(margin(spec) + grid.size).scaled(scale.reduction)
+            if canvas.worth_reading([span.grown(margin(spec))], scale.reduction):
+                near = canvas.near(read.grown(BLOCK))
+                rank = [_place(span, scale, other, grid, settings) for other in reversed(scales)]
+                ranked.append((rank, Region(near, scale, grid, span)))
+    return [region for _, region in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _place(
+    span: Span, scale: Pass, other: Pass, grid: TileGrid, settings: Settings
+) -> tuple[float, float]:
+    """The row and column of the region of ``other`` that holds this one."""
+    if other.reduction < scale.reduction:
+        return math.inf, math.inf
+    side = settings.region_tiles * grid.step * other.reduction // scale.reduction
+    return span.top // side, span.left // side

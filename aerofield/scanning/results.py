@@ -1,0 +1,64 @@
+"""From a canvas's regions to its final objects."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import shapely
+
+from aerofield.boxes import Bools, Detections, Ints, to_quads
+from aerofield.export.placing import Outcome
+from aerofield.net.spec import ModelSpec
+from aerofield.rfa.ellipses import Ellipses
+from aerofield.rfa.twins import merge_twins
+from aerofield.scanning.planning import Plan
+from aerofield.scanning.scanner import Findings
+from aerofield.scanning.settings import Settings
+from aerofield.scanning.visibility import visible_classes
+from aerofield.tiling.canvas import Canvas
+
+CUT_MARGIN = 2
+"""The box of an object that runs off the imagery ends about this many pixels short of the edge."""
+
+
+def conclude(
+    canvas: Canvas, findings: Iterable[Findings], plan: Plan, spec: ModelSpec, settings: Settings
+) -> Outcome:
+    ellipses, pieces = [Ellipses.none()], defaultdict(list)
+    for found in findings:
+        ellipses.append(found.ellipses)
+        for path, piece in found.footprints.items():
+            pieces[path].append(piece)
+    footprints = [
+        shapely.union_all([] if source.path in plan.failures else pieces[source.path]).buffer(0)
+        for source in canvas.sources
+    ]
+    objects = merge_twins(Ellipses.join(ellipses), spec.layout).to_detections(spec.layout)
+    is_sure = objects.scores >= settings.thresholds(spec)[objects.class_ids]
+    objects = objects[is_sure & plan.wanted[objects.class_ids]]
+
+    holders = _holders(objects, footprints)
+    visible = np.array([visible_classes(source, spec) for source in canvas.sources])
+    kept = (holders >= 0) & visible[holders, objects.class_ids]
+    imagery = shapely.union_all(footprints)
+    if canvas.aoi is not None:
+        shapely.prepare(canvas.aoi)
+        kept &= shapely.intersects_xy(canvas.aoi, objects.boxes[:, :2])
+        footprints = [(footprint & canvas.aoi).buffer(0) for footprint in footprints]
+    objects = objects[kept]
+    return Outcome(canvas, objects, holders[kept], _is_cut(objects, imagery), footprints)
+
+
+def _holders(objects: Detections, footprints: list[shapely.Geometry]) -> Ints:
+    """The first source with data at each object's centre; -1 if none has."""
+    centres = shapely.STRtree(shapely.points(objects.boxes[:, :2]))
+    sources, inside = centres.query(footprints, "intersects")
+    holders = np.full(len(objects), len(footprints))
+    np.minimum.at(holders, inside, sources)
+    return np.where(holders < len(footprints), holders, -1)
+
+
+def _is_cut(objects: Detections, imagery: shapely.Geometry) -> Bools:
+    grown = objects.boxes + np.array([0, 0, 2, 2, 0]) * CUT_MARGIN
+    shapely.prepare(imagery)
+    return np.asarray(~shapely.contains_properly(imagery, shapely.polygons(to_quads(grown))))

@@ -1,0 +1,1 @@
+"""Packing imagery into shards, and the loop that trains on them."""

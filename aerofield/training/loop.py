@@ -1,0 +1,94 @@
+"""The training loop. It reads only shards, so it runs where GDAL is not installed."""
+
+import logging
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import cv2
+import torch
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from aerofield.errors import ModelError, one_line
+from aerofield.fields.layout import FieldLayout
+from aerofield.net.fieldnet import FieldNet
+from aerofield.parallel import usable_cores
+from aerofield.training.batches import Batches, Share
+from aerofield.training.helpers import Helper, share_count
+from aerofield.training.recipe import Recipe
+from aerofield.training.trainer import Trainer
+
+CHECKPOINT_SECONDS = 60
+DECODED_BYTES = 4 << 30
+
+
+def fit(
+    shards: Path,
+    checkpoint: Path,
+    layout: FieldLayout,
+    recipe: Recipe,
+    device: torch.device,
+    progress: bool,
+) -> FieldNet:
+    """Train on a folder of shards, from the checkpoint if there is one."""
+    torch.manual_seed(recipe.seed)
+    net = _start(recipe, layout, pretrained=recipe.pretrained and not checkpoint.exists())
+    cores = usable_cores()
+    shares = share_count(device, cores, recipe.batch_size)
+    loaders = 0 if device.type == "cpu" else cores
+
+    def feed(share: int, steps: range) -> Iterable[Share]:
+        places = range(share, recipe.batch_size, shares)
+        batches = Batches(shards, layout, recipe, places, DECODED_BYTES // max(loaders, shares))
+        pin = device.type == "cuda"
+        return DataLoader(batches, None, sampler=steps, num_workers=loaders, pin_memory=pin)
+
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.callback(cv2.setNumThreads, cv2.getNumThreads())
+        torch.set_num_threads(cores // shares)
+        cv2.setNumThreads(0)
+        trainer = Trainer(net, recipe, device, stack.enter_context(ThreadPoolExecutor(shares)))
+        if checkpoint.exists():
+            trainer.restore(checkpoint)
+        steps = range(trainer.steps_done, recipe.steps)
+        hired = (trainer.hire(feed(share, steps)) for share in range(1, shares))
+        helpers = [stack.enter_context(closing(helper)) for helper in hired]
+        _run(trainer, feed(0, steps), helpers, checkpoint, progress)
+    return trainer.average.cpu()
+
+
+def _start(recipe: Recipe, layout: FieldLayout, pretrained: bool) -> FieldNet:
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it reports the classifier that we drop
+    try:
+        return FieldNet(recipe.net, layout, pretrained)
+    except (OSError, RuntimeError) as error:
+        raise ModelError(
+            f"Cannot start from the encoder {recipe.net.encoder} ({one_line(error)}): check its "
+            "name and the connection to huggingface.co, or set pretrained = false in a recipe"
+        ) from error
+
+
+def _run(
+    trainer: Trainer,
+    batches: Iterable[Share],
+    helpers: list[Helper],
+    checkpoint: Path,
+    progress: bool,
+) -> None:
+    saved_at, recent = time.monotonic(), []
+    bar = tqdm(batches, f"Training on {trainer.device}", trainer.recipe.steps, initial=trainer.steps_done,
+               unit="step", smoothing=0.005, mininterval=1, disable=not progress)  # fmt: skip
+    for batch in bar:
+        recent.append(trainer.step(batch, helpers))
+        if len(recent) == 200:
+            centre, edge, direction = torch.stack(recent).mean(0).tolist()
+            bar.set_postfix(centre=centre, edge=edge, direction=direction)
+            recent.clear()
+        if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            trainer.save(checkpoint)
+            saved_at = time.monotonic()
+    trainer.save(checkpoint)

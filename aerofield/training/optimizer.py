@@ -1,0 +1,80 @@
+"""Orthogonalised momentum (Muon) for the convolutions, AdamW for all else."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from aerofield.net.fieldnet import FieldNet
+from aerofield.training.recipe import Recipe
+
+MOMENTUM = 0.93
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+
+
+class SphereMuon(torch.optim.Optimizer):
+    """Muon for weights that feed a batch norm, whose length means nothing and is held fixed.
+
+    The learning rate is then the angle by which a weight turns in a step, whatever scale it was
+    pretrained at, and there is no weight decay to tune.
+    """
+
+    def __init__(
+        self, groups: Iterable[dict[str, Any]], dtype: torch.dtype, pool: Executor
+    ) -> None:
+        super().__init__(groups, {})
+        self.dtype, self.pool = dtype, pool
+
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        pairs = [(weight, group["lr"]) for group in self.param_groups for weight in group["params"]]
+        list(self.pool.map(self._turn, *zip(*pairs, strict=True)))
+
+    @torch.no_grad()
+    def _turn(self, weight: Any, angle: float) -> None:
+        if not (state := self.state[weight]):
+            state["momentum"] = torch.zeros_like(weight)
+        push = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
+        rows = push.permute(0, 2, 3, 1)
+        turn = _orthogonalise(rows.flatten(1).to(self.dtype)).float().reshape(rows.shape)
+        length = weight.norm()
+        weight -= turn.permute(0, 3, 1, 2) * (angle * length / (turn.norm() + 1e-12))
+        weight *= length / weight.norm()
+
+
+def _orthogonalise(matrix: Tensor) -> Tensor:
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalise(matrix.T).T
+    a, b, c = NEWTON_SCHULZ
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+    return matrix
+
+
+def make_optimizers(
+    net: FieldNet, recipe: Recipe, dtype: torch.dtype, pool: Executor
+) -> list[torch.optim.Optimizer]:
+    """Each parameter group carries its greatest learning rate as ``peak_lr``."""
+
+    def matrices(*parts: nn.Module) -> list[Tensor]:
+        convs = (m for part in parts for m in part.modules() if isinstance(m, nn.Conv2d))
+        dense = (conv.weight for conv in convs if conv.groups == 1 and conv.bias is None)
+        return [weight for weight in dense if weight.requires_grad]
+
+    pretrained, fresh = matrices(net.encoder), matrices(net.decoder, net.heads)
+    taken = {id(weight) for weight in pretrained + fresh}
+    rest = [
+        weight for weight in net.parameters() if weight.requires_grad and id(weight) not in taken
+    ]
+    turning = [
+        {"params": pretrained, "peak_lr": recipe.encoder_turn_rate},
+        {"params": fresh, "peak_lr": recipe.turn_rate},
+    ]
+    adam = [{"params": rest, "peak_lr": recipe.learning_rate}]
+    return [
+        SphereMuon(turning, dtype, pool),
+        torch.optim.AdamW(adam, betas=(0.9, 0.99), weight_decay=0.01, fused=True),
+    ]

@@ -1,0 +1,119 @@
+"""Choosing and cutting training crops, so that rare classes and all scales get their turn."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from aerofield.boxes import ANGLE, LENGTH, WIDTH, Bools, Floats, long_sides
+from aerofield.datasets.labels import Flag
+from aerofield.fields.layout import FieldLayout
+from aerofield.training.photometry import vary_photometry
+from aerofield.training.shards import BLOCK, REDUCTIONS, Objects, Shards
+
+ANYWHERE_SHARE = 0.14
+COARSE_SHARE = 0.12
+UNTURNED_SHARE = 0.3
+FINE_ZOOM = (0.6, 1.45)
+COARSE_ZOOM = (0.17, 0.45)
+CLASS_BALANCE = 0.25
+"""A class is drawn in proportion to this power of its count."""
+MIN_SUBJECT_LENGTH = 14
+
+
+@dataclass(frozen=True)
+class Crop:
+    rgb: NDArray[np.uint8]
+    objects: Objects
+    labelled: Bools
+
+
+class CropSampler:
+    def __init__(self, shards: Shards, layout: FieldLayout, size: int) -> None:
+        self.shards, self.size = shards, size
+        self.is_round = np.array([kind.is_round for kind in layout.classes])
+        self.places = np.array(
+            [
+                (scene, col * BLOCK, row * BLOCK)
+                for scene, blocks in enumerate(shards.blocks)
+                for reduction, row, col in blocks
+                if reduction == 1
+            ]
+        )
+        everything = Objects.join(shards.objects)
+        scenes = np.repeat(np.arange(len(shards.objects)), list(map(len, shards.objects)))
+        is_subject = everything.flags != Flag.CUT
+        self.subjects, self.scenes = everything[is_subject], scenes[is_subject]
+        class_ids = self.subjects.class_ids
+        trust = np.where(self.subjects.flags == Flag.NO_HEADING, 0.05, 1.0)
+        self.class_counts = np.bincount(class_ids, trust, len(layout.classes))
+        # A hundred boats in one marina teach less than a hundred boats in a hundred.
+        crowd = np.unique(self.scenes * len(layout.classes) + class_ids, return_inverse=True)[1]
+        odds = trust / np.sqrt(np.maximum(np.bincount(crowd, trust)[crowd], 1))
+        odds *= (
+            self.class_counts[class_ids] ** CLASS_BALANCE / np.bincount(class_ids, odds)[class_ids]
+        )
+        self.cumulative_odds = np.cumsum(odds / odds.sum())
+
+    def draw(self, rng: np.random.Generator) -> Crop:
+        scene, centre, zoom = self._choose(rng)
+        turn = rng.uniform(0, 2 * np.pi)
+        if rng.random() < UNTURNED_SHARE:
+            turn = rng.integers(4) * np.pi / 2
+            # Some crops must be as crisp as a scan's tiles, which are not interpolated.
+            centre, zoom = np.round(centre), 1.0 if 0.75 < zoom < 1.3 else zoom
+        rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+        linear = zoom * rotation * [rng.choice([-1, 1]), 1]
+        rgb = self._cut(scene, centre, linear, zoom)
+        # No-data costs as much to train on as imagery, so emptier crops are kept less often.
+        if rng.random() > 0.1 + 1.1 * np.mean(rgb[::16, ::16, 1] > 0):
+            return self.draw(rng)
+        objects = self._move(self.shards.objects[scene], centre, linear, zoom)
+        return Crop(vary_photometry(rgb, rng), objects, self.shards.labelled[scene])
+
+    def _choose(self, rng: np.random.Generator) -> tuple[int, Floats, float]:
+        """Pick a scene, the point at the crop's middle, and the magnification."""
+        zoom = _log_uniform(rng, *(COARSE_ZOOM if rng.random() < COARSE_SHARE else FINE_ZOOM))
+        if rng.random() < ANYWHERE_SHARE:
+            scene, *corner = self.places[rng.integers(len(self.places))]
+            return scene, corner + rng.uniform(0, BLOCK, 2), zoom
+        subject = np.searchsorted(self.cumulative_odds[:-1], rng.random())
+        box = self.subjects.boxes[subject]
+        length = max(box[LENGTH], box[WIDTH])
+        if length * zoom < MIN_SUBJECT_LENGTH:
+            zoom = _log_uniform(rng, 0.9, FINE_ZOOM[1])
+        if length * zoom > self.size * rng.uniform(0.8, 1.3):
+            zoom = self.size * _log_uniform(rng, 0.17, 0.9) / length
+        slack = max(0.45 * self.size - 0.3 * length * zoom, 0.15 * self.size) / zoom
+        return self.scenes[subject], box[:2] + rng.uniform(-0.8, 0.8, 2) * slack, zoom
+
+    def _cut(self, scene: int, centre: Floats, linear: Floats, zoom: float) -> NDArray[np.uint8]:
+        reduction = max(r for r in REDUCTIONS if r == 1 or r * zoom <= 1.2)
+        to_sheet = np.linalg.inv(linear) / reduction
+        middle, reach = centre / reduction, np.abs(to_sheet).sum(axis=1) * self.size / 2 + 1
+        low, high = (((middle + side) // BLOCK).astype(int) for side in (-reach, reach))
+        rows, cols = range(low[1], high[1] + 1), range(low[0], high[0] + 1)
+        sheet = self.shards.read(scene, reduction, rows, cols)
+        # OpenCV counts from pixel middles.
+        shift = middle - low * BLOCK - 0.5 + to_sheet @ np.full(2, 0.5 - self.size / 2)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        matrix = np.column_stack([to_sheet, shift])
+        return np.asarray(cv2.warpAffine(sheet, matrix, (self.size, self.size), flags=flags))
+
+    def _move(self, objects: Objects, centre: Floats, linear: Floats, zoom: float) -> Objects:
+        offsets = (objects.boxes[:, :2] - centre) @ linear.T
+        near = np.abs(offsets).max(axis=1) < (self.size + long_sides(objects.boxes) * zoom) / 2
+        objects = objects[near]
+        angles = objects.boxes[:, ANGLE]
+        dx, dy = linear @ np.stack([np.cos(angles), np.sin(angles)])
+        angles = np.arctan2(dy, dx)
+        is_round = self.is_round[objects.class_ids]
+        angles[is_round] = np.round(angles[is_round] / (np.pi / 2)) * (np.pi / 2)
+        sides = objects.boxes[:, LENGTH : WIDTH + 1] * zoom
+        boxes = np.column_stack([offsets[near] + self.size / 2, sides, angles])
+        return Objects(boxes, objects.class_ids, objects.flags)
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))

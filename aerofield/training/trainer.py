@@ -1,0 +1,134 @@
+"""One step of training, and the state that a run carries from one step to the next."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from aerofield.files import replacing
+from aerofield.net.fieldnet import FieldNet
+from aerofield.net.losses import Target, field_losses
+from aerofield.training.batches import Share
+from aerofield.training.helpers import Helper
+from aerofield.training.optimizer import make_optimizers
+from aerofield.training.recipe import Recipe
+
+AVERAGE_OVER_STEPS = 400
+
+
+class Float32Conv(nn.Conv2d):
+    """oneDNN's bf16 backward pass is ten times slower for strided or 5x5 depthwise kernels."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(features.float()).to(features.dtype)
+
+
+def training_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if is_native else torch.float32
+
+
+class Trainer:
+    def __init__(self, net: FieldNet, recipe: Recipe, device: torch.device, pool: Executor) -> None:
+        self.recipe, self.device, self.dtype = recipe, device, training_dtype(device)
+        self.net = net.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.average: FieldNet = copy.deepcopy(self.net).eval()
+        """The running mean of the weights: the model that is saved."""
+        if recipe.pretrained:
+            # The stem's edge filters need no teaching, and its backward pass is the costliest.
+            for kind in (nn.Conv2d, nn.BatchNorm2d):
+                next(m for m in net.modules() if isinstance(m, kind)).requires_grad_(False)
+        self.optimizers = make_optimizers(self.net, recipe, self.dtype, pool)
+        self.steps_done = 0
+        self._balance = torch.tensor(
+            [1, recipe.edge_weight, recipe.direction_weight], device=device
+        )
+        self._tracked = [
+            [value for value in model.state_dict().values() if value.is_floating_point()]
+            for model in (self.average, self.net)
+        ]
+        for conv in self.net.modules():
+            is_depthwise = device.type == "cpu" and type(conv) is nn.Conv2d and conv.groups > 1
+            if is_depthwise and (conv.stride != (1, 1) or conv.kernel_size != (3, 3)):
+                conv.__class__ = Float32Conv
+        self._weights = [weight for weight in net.parameters() if weight.requires_grad]
+
+    def hire(self, shares: Iterable[Share]) -> Helper:
+        """Start a process that works on these shares, with the same weights as this one."""
+        for weight in self._weights:
+            weight.share_memory_()
+        return Helper(self._gradients, shares, [self._balance, *self._weights])
+
+    def _gradients(self, share: Share) -> list[Tensor]:
+        """The share's losses, then their gradient for each weight."""
+        tiles, targets = share
+        with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
+            fields = self.net(tiles.to(self.device, non_blocking=True))
+        per_stride = [
+            field_losses(
+                field, Target(*(part.to(self.device, non_blocking=True) for part in target))
+            )
+            for field, target in zip(fields, targets, strict=True)
+        ]
+        losses = torch.stack(per_stride).sum(0) / self.recipe.batch_size
+        return [losses.detach(), *torch.autograd.grad(losses @ self._balance, self._weights)]
+
+    def step(self, share: Share, helpers: Sequence[Helper] = ()) -> Tensor:
+        """Learn from a batch, and return its Center, Edge and Direction losses per crop."""
+        for helper in helpers:
+            helper.begin()
+        totals = self._gradients(share)
+        for helper in helpers:
+            torch._foreach_add_(totals, helper.result())
+        losses, *gradients = totals
+        for weight, gradient in zip(self._weights, gradients, strict=True):
+            weight.grad = torch.empty_like(weight).copy_(gradient)
+        # Every batch pushes equally hard, however crowded its crops.
+        nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=self.device.type != "mps")
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = group["peak_lr"] * self.recipe.rate_factor(self.steps_done)
+            optimizer.step()
+            optimizer.zero_grad()
+        self.steps_done += 1
+        pull = max(1 / AVERAGE_OVER_STEPS, min(1, 10 / self.steps_done))
+        torch._foreach_lerp_(self._tracked[0], self._tracked[1], pull)
+        return losses
+
+    def save(self, path: Path) -> None:
+        tensors = self._models().state_dict()
+        for number, optimizer in enumerate(self.optimizers):
+            for weight, state in optimizer.state_dict()["state"].items():
+                tensors |= {f"optimizer.{number}.{weight}.{k}": v for k, v in state.items()}
+        with replacing(path) as draft:
+            packed = {name: tensor.contiguous() for name, tensor in tensors.items()}
+            save_file(packed, draft, {"steps_done": str(self.steps_done)})
+
+    def restore(self, path: Path) -> None:
+        states: list[dict[int, dict[str, Tensor]]] = [{} for _ in self.optimizers]
+        weights = {}
+        with safe_open(path, "pt") as saved:
+            self.steps_done = int(saved.metadata()["steps_done"])
+            for name, tensor in saved.get_tensors().items():
+                if not name.startswith("optimizer."):
+                    weights[name] = tensor
+                    continue
+                _, number, weight, key = name.split(".")
+                if tensor.ndim == 4:  # the fused optimizer needs its state laid out as the weights
+                    tensor = tensor.to(memory_format=torch.channels_last)
+                states[int(number)].setdefault(int(weight), {})[key] = tensor.clone()
+        self._models().load_state_dict(weights)
+        for optimizer, state in zip(self.optimizers, states, strict=True):
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+
+    def _models(self) -> nn.Module:
+        return nn.ModuleDict({"net": self.net, "average": self.average})

@@ -1,0 +1,45 @@
+"""The ``aerofield`` command."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from aerofield import __version__
+from aerofield.cli.demo import demo
+from aerofield.cli.eval import evaluate
+from aerofield.cli.info import info
+from aerofield.cli.scan import scan
+from aerofield.cli.train import train
+from aerofield.errors import AerofieldError
+
+
+class Commands(click.Group):
+    """Every mistake gets one line, with no traceback and no usage text."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except AerofieldError as error:
+            raise click.ClickException(str(error)) from error
+        except click.UsageError as error:
+            raise click.UsageError(error.format_message()) from error
+        except KeyboardInterrupt:
+            click.echo("\nStopped. The same command carries on from here.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="aerofield")
+def main() -> None:
+    """Find planes, ships, vehicles and more in aerial scenes of any size."""
+    # A scan multiplies no large matrices, and idle BLAS threads spin as NumPy starts.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # a console may lack the letters of a file's name
+            stream.reconfigure(errors="backslashreplace")
+
+
+for command in (scan, train, evaluate, info, demo):
+    main.add_command(command)

@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+
+class Numbers(click.ParamType):
+    """Numbers with commas between them."""
+
+    name = "numbers"
+
+    def __init__(self, kind: Callable[[str], float]) -> None:
+        self.kind = kind
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return tuple(self.kind(word) for word in value.split(","))
+        except ValueError:
+            self.fail(f"{value!r} is not of the form {param and param.metavar}", param, ctx)
+
+
+model = click.option(
+    "--model", metavar="NAME|FILE", default="default", help="A shipped model, or a model file."
+)
+bands = click.option(
+    "--bands",
+    type=Numbers(int),
+    metavar="3,2,1",
+    help="The red, green and blue bands, or one grey.",
+)
+stretch = click.option(
+    "--stretch", type=Numbers(float), metavar="LO,HI", help="The values of black and white."
+)
+gsd = click.option("--gsd", type=float, metavar="M", help="Pixel size, for an image that has none.")
+device = click.option(
+    "--device", metavar="D", default="auto", help="auto, cpu, cuda, cuda:N or mps."
+)
+precision = click.option(
+    "--precision",
+    type=click.Choice(["int8", "bf16", "fp16", "fp32"]),
+    help="By default the device's fastest.",
+)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace an output that exists.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress bar.")

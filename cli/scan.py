@@ -1,0 +1,50 @@
+"""``aerofield scan``."""
+
+import json
+import sys
+from typing import Any
+
+import click
+
+from aerofield.cli import options
+
+
+@click.command()
+@click.argument("scenes", metavar="SCENE...", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", metavar="OUT", required=True,
+    help="A .gpkg, .geojson, .parquet, .fgb, .shp, .csv or .zip (DOTA Task 1); or FOLDER/.",
+)  # fmt: skip
+@options.model
+@click.option("--min-score", type=float, metavar="F", help="Replaces the model's thresholds.")
+@click.option("--classes", metavar="A,B", help="Report only these classes.")
+@options.bands
+@options.gsd
+@click.option("--aoi", metavar="FILE", help="Scan only inside the polygons of this vector file.")
+@options.stretch
+@click.option("--fields", metavar="MOSAIC.tif", help="Also write the fields, as a COG.")
+@click.option("--preview", metavar="OUT.png", help="Also draw the result.")
+@click.option("--tile", type=int, metavar="PX", help="A tile's side.  [default: 416]")
+@click.option("--overlap", type=int, metavar="PX", help="Shared by two tiles.  [default: 32]")
+@options.device
+@options.precision
+@click.option("--each", is_flag=True, help="Scan every file on its own, even where files overlap.")
+@click.option("--mosaic", is_flag=True, help="Count ground once, even where files repeat it.")
+@click.option("--workers", type=int, metavar="N", help="Start a local dask cluster.")
+@click.option("--scheduler", metavar="ADDRESS", help="Join a running dask cluster.")
+@options.overwrite
+@options.as_json
+@options.quiet
+def scan(scenes: tuple[str, ...], output: str, as_json: bool, quiet: bool, **chosen: Any) -> None:
+    """Find the objects in scenes: files, folders, globs, list files or URLs."""
+    from aerofield.scanning.job import Job
+    from aerofield.scanning.options import ScanOptions
+
+    given = {name: value for name, value in chosen.items() if value is not None}
+    with Job(scenes, output, ScanOptions(progress=not quiet, **given)) as job:
+        job.prepare()
+        report = job.run()
+    click.echo(json.dumps(report.to_dict(), indent=2) if as_json else report)
+    if trouble := report.trouble():
+        click.echo("\n".join(f"Error: {line}" for line in trouble), err=True)
+        sys.exit(1)

@@ -1,0 +1,156 @@
+"""The plan of a scan: one grid of square ground pixels, and the sources that fill it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+
+from aerofield.files import digest
+from aerofield.tiling.georeference import Georeference, apply
+from aerofield.tiling.grid import Shape, Span
+from aerofield.tiling.ground import Points
+from aerofield.tiling.source import Source
+from aerofield.tiling.vacancy import occupied_blocks
+
+TOLERANCE = 0.03
+"""Pixels this near to square, or to the range of sizes, are not worth resampling."""
+MAX_ENLARGEMENT = 2
+AOI_MARGIN = 256
+"""Pixels read around an area of interest, so that objects on its border are seen whole."""
+QUARTER_TURNS_AND_FLIPS = [
+    np.diag(signs)[:, order] for order in ([0, 1], [1, 0]) for signs in product((1, -1), repeat=2)
+]
+
+
+@dataclass(frozen=True)
+class Canvas:
+    shape: Shape
+    anchor: Georeference
+    to_anchor: Affine
+    """From the canvas's pixels to those that ``anchor`` places."""
+    metres_per_unit: float | None
+    gsd: float | None
+    sources: tuple[Source, ...]
+    """Where they overlap, the first valid pixel is used."""
+    extents: NDArray[np.int64]
+    """Each source's span on the canvas."""
+    area: shapely.Geometry
+    """Nothing outside this is read."""
+    key: str
+    """The same for canvases on the same grid and area of interest."""
+    aoi: shapely.Geometry | None = None
+
+    @property
+    def crs(self) -> str | None:
+        return self.anchor.crs
+
+    def to_map(self, pixels: Points) -> Points:
+        return self.anchor.to_map(apply(self.to_anchor, pixels))
+
+    def to_source(self, pixels: Points, source: Source) -> Points:
+        if source.georeference == self.anchor:
+            return apply(self.to_anchor, pixels)
+        return source.georeference.to_pixels(self.to_map(pixels), self.crs)
+
+    def from_source(self, pixels: Points, source: Source) -> Points:
+        return apply(~self.to_anchor, _to_anchor(pixels, source, self.anchor))
+
+    def from_map(self, points: Points, crs: str | None) -> Points:
+        return apply(~self.to_anchor, self.anchor.to_pixels(points, crs))
+
+    def touching(self, span: Span) -> list[int]:
+        """The numbers of the sources that reach into ``span``."""
+        reaches = (self.extents[:, :2] < span[2:]) & (self.extents[:, 2:] > span[:2])
+        return np.flatnonzero(reaches.all(axis=1)).tolist()
+
+    def paths_in(self, span: Span) -> list[str]:
+        return [self.sources[number].path for number in self.touching(span)]
+
+    def keeping(self, numbers: list[int]) -> "Canvas":
+        sources = tuple(self.sources[number] for number in numbers)
+        return replace(self, sources=sources, extents=self.extents[numbers])
+
+    def near(self, span: Span) -> "Canvas":
+        """Only what it takes to read ``span``: small enough to send, whatever the whole."""
+        area = (self.area & shapely.box(*span)).buffer(0)
+        return replace(self.keeping(self.touching(span)), area=area, aoi=None)
+
+    def worth_reading(self, spans: Sequence[Span], reduction: int = 1) -> list[Span]:
+        # Shrunk, so that a span that only touches the area does not count.
+        inner = np.array(spans, float).reshape(-1, 4) * reduction + [0.25, 0.25, -0.25, -0.25]
+        hits = shapely.intersects(self.area, shapely.box(*inner.T))
+        return [span for span, hit in zip(spans, hits, strict=True) if hit]
+
+    def within(self, aoi: shapely.Geometry) -> "Canvas":
+        """The same grid, read only around ``aoi``, which is in its pixels."""
+        area = self.area & aoi.buffer(AOI_MARGIN, quad_segs=2)
+        return replace(self, area=area, key=digest(self.key, aoi.wkb), aoi=aoi)
+
+
+def plan_canvas(sources: Sequence[Source], gsd_range: tuple[float, float] | None = None) -> Canvas:
+    """Lay a grid over the sources, along the first one's own; unscaled without ``gsd_range``."""
+    first = sources[0]
+    linear = _steps(first, gsd_range)
+    outlines = [_to_anchor(Span.of(s.shape).outline(8), s, first.georeference) for s in sources]
+    corners = Span.around(np.concatenate(outlines)).outline() @ np.linalg.inv(linear).T
+    x, y = linear @ corners.min(axis=0)
+    to_anchor = Affine(*linear[0].tolist(), float(x), *linear[1].tolist(), float(y))
+    extent = Span.around(corners - corners.min(axis=0))
+    pixel = float(np.sqrt(abs(np.linalg.det(first.pixel_axes @ linear))))
+    canvas = Canvas(
+        shape=(max(extent.bottom, 1), max(extent.right, 1)),
+        anchor=first.georeference,
+        to_anchor=to_anchor,
+        metres_per_unit=first.metres_per_unit,
+        gsd=pixel if first.gsd else None,
+        sources=tuple(sources),
+        extents=np.array([Span.around(apply(~to_anchor, outline)) for outline in outlines]),
+        area=shapely.Polygon(),
+        key=digest(extent, first.georeference, to_anchor[:6]),
+    )
+    parts = [_occupied(canvas, *pair) for pair in zip(sources, canvas.extents, strict=True)]
+    return replace(canvas, area=shapely.union_all(np.concatenate(parts)).simplify(0))
+
+
+def _occupied(canvas: Canvas, source: Source, extent: NDArray[np.int64]) -> NDArray[np.object_]:
+    if (blocks := occupied_blocks(source)) is None:
+        return np.array([shapely.box(*extent)])
+    corners = canvas.from_source(blocks[:, [[0, 1], [2, 1], [2, 3], [0, 3]]].astype(float), source)
+    return np.asarray(
+        shapely.box(*np.floor(corners.min(axis=1)).T, *np.ceil(corners.max(axis=1)).T)
+    )
+
+
+def _to_anchor(pixels: Points, source: Source, anchor: Georeference) -> Points:
+    own = source.georeference
+    return pixels if own == anchor else anchor.to_pixels(own.to_map(pixels), own.crs)
+
+
+def _steps(source: Source, gsd_range: tuple[float, float] | None) -> Points:
+    """The matrix from canvas steps to source steps.
+
+    The image is turned and flipped to be as near north-up as it can without resampling, so the
+    same ground gives the same objects however its file is laid out.
+    """
+    axes = source.pixel_axes
+    units = axes / np.hypot(*axes)
+    upright = max(QUARTER_TURNS_AND_FLIPS, key=lambda turn: _northness(units @ turn))
+    right, down = (axes @ upright).T
+    sides = np.array([np.hypot(*right), np.hypot(*down)])
+    size = sides.min()
+    if gsd_range and source.gsd:
+        size = max(np.clip(size, *gsd_range), size / MAX_ENLARGEMENT)
+    if abs(right @ down) / sides.prod() > TOLERANCE:
+        east, north = right / sides[0]
+        return np.linalg.solve(axes, size * np.array([[east, north], [north, -east]]))
+    scales = size / sides
+    return upright * (1.0 if np.abs(scales - 1).max() <= TOLERANCE else scales)
+
+
+def _northness(units: Points) -> float:
+    is_mirrored = np.linalg.det(units) > 0
+    return -np.inf if is_mirrored else units[0, 0] - units[1, 1]

@@ -1,0 +1,117 @@
+"""Overlapping tiles, and the regions that share them out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, int]
+"""Rows, columns."""
+
+
+class Span(NamedTuple):
+    """A rectangle of pixels, without its right and bottom edge."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def shape(self) -> Shape:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def is_empty(self) -> bool:
+        return min(self.shape) <= 0
+
+    def grown(self, margin: int) -> "Span":
+        return Span(
+            self.left - margin, self.top - margin, self.right + margin, self.bottom + margin
+        )
+
+    def scaled(self, factor: int) -> "Span":
+        return Span(*(edge * factor for edge in self))
+
+    def clipped(self, to: "Span") -> "Span":
+        return Span(*map(max, self[:2], to[:2]), *map(min, self[2:], to[2:]))
+
+    def within(self, outer: "Span") -> tuple[slice, slice]:
+        """Where it lies in an array that holds ``outer``."""
+        return (
+            slice(self.top - outer.top, self.bottom - outer.top),
+            slice(self.left - outer.left, self.right - outer.left),
+        )
+
+    def blocks(self, size: int) -> list["Span"]:
+        """The squares that it touches, on a grid of ``size`` that starts at pixel (0, 0)."""
+        return [
+            Span(x, y, x + size, y + size)
+            for y in range(self.top // size * size, self.bottom, size)
+            for x in range(self.left // size * size, self.right, size)
+        ]
+
+    @classmethod
+    def of(cls, shape: Shape) -> "Span":
+        return cls(0, 0, shape[1], shape[0])
+
+    @classmethod
+    def around(cls, points: NDArray[np.floating]) -> "Span":
+        """The whole pixels that hold these (n, 2) points, give or take rounding error."""
+        low, high = np.floor(points.min(axis=0) + 1e-3), np.ceil(points.max(axis=0) - 1e-3)
+        return cls(*map(int, low), *map(int, high))
+
+    def outline(self, steps: int = 1) -> NDArray[np.floating]:
+        """Points around its edge, clockwise from the top left, ``steps`` to a side."""
+        xs = [self.left, self.right, self.right, self.left, self.left]
+        ys = [self.top, self.top, self.bottom, self.bottom, self.top]
+        places = np.arange(4 * steps) / steps
+        return np.column_stack([np.interp(places, range(5), corners) for corners in (xs, ys)])
+
+
+@dataclass(frozen=True)
+class TileGrid:
+    """Tiles over an image, from its top left. The last ones may hang over its edge."""
+
+    shape: Shape
+    size: int = 416
+    overlap: int = 32
+
+    @property
+    def step(self) -> int:
+        return self.size - self.overlap
+
+    def count(self, axis: int) -> int:
+        """Tiles down (axis 0) or across (axis 1).
+
+        >>> [TileGrid((length, 1)).count(0) for length in (1, 416, 417, 800, 801)]
+        [1, 1, 2, 2, 3]
+        """
+        return max(1, -(-(self.shape[axis] - self.overlap) // self.step))
+
+    def tiles(self, span: Span) -> list[Span]:
+        """The tiles that touch ``span``, row by row."""
+        rows, cols = self._starts(0, span.top, span.bottom), self._starts(1, span.left, span.right)
+        return [Span(x, y, x + self.size, y + self.size) for y in rows for x in cols]
+
+    def _starts(self, axis: int, start: int, stop: int) -> range:
+        first = max(0, (start - self.size) // self.step + 1)
+        return range(first * self.step, min(stop, self.count(axis) * self.step), self.step)
+
+    def cuts(self, axis: int, tiles: int) -> list[int]:
+        """Borders about ``tiles`` apart. Each halves a tile, so both sides need only that one."""
+        inner = range(tiles, self.count(axis) - 1, tiles)
+        end = (self.count(axis) - 1) * self.step + self.size
+        return [0, *(tile * self.step + self.size // 2 for tile in inner), end]
+
+    def weights(self, axis: int, start: int, stride: int) -> NDArray[np.floating]:
+        """How much each cell along a tile counts. Over all tiles, a cell's weights sum to 1."""
+        middles = (np.arange(self.size // stride, dtype=np.float32) + 0.5) * stride
+        room = np.full_like(middles, np.inf)
+        if start > 0:
+            room = middles
+        if start < (self.count(axis) - 1) * self.step:
+            room = np.minimum(room, self.size - middles)
+        depth = np.minimum(room / max(self.overlap, 1e-3), 1)
+        return depth**2 * (3 - 2 * depth)

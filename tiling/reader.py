@@ -1,0 +1,123 @@
+"""Windows of a canvas, at full size or reduced.
+
+They are cut from fixed blocks, so a pixel is the same whichever window asks for it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import shapely
+from affine import Affine
+from rasterio.features import shapes
+
+from aerofield.tiling.canvas import Canvas
+from aerofield.tiling.grid import Span
+from aerofield.tiling.imagery import Imagery, Mask, Rgb
+from aerofield.tiling.memo import Memo
+from aerofield.tiling.resampling import resample, shrink
+from aerofield.tiling.source import Source
+
+BLOCK = 512
+FULL_SIZE_BYTES = 96 << 20
+REDUCED_BYTES = 176 << 20
+OPEN_SOURCES = 8
+
+Footprints = dict[str, shapely.Geometry]
+"""The valid pixels of each source, by its path."""
+
+
+class Block(NamedTuple):
+    rgb: Rgb
+    footprints: Footprints
+
+
+class Reader:
+    """Serves many threads and many canvases. No-data reads as black.
+
+    A block that is decoded is also kept at each of ``reductions`` (powers of two), so that coarse
+    passes need not decode it again.
+    """
+
+    def __init__(self, reductions: Iterable[int] = ()) -> None:
+        self._imagery: Memo[Imagery] = Memo(OPEN_SOURCES)
+        self._blocks: dict[int, Memo[Block]] = {
+            reduction: Memo(
+                FULL_SIZE_BYTES if reduction == 1 else REDUCED_BYTES,
+                lambda block: block.rgb.nbytes + 1500,
+            )
+            for reduction in sorted({1, *reductions})
+        }
+
+    def close(self) -> None:
+        for memo in (self._imagery, *self._blocks.values()):
+            memo.clear()
+
+    def imagery(self, source: Source) -> Imagery:
+        return self._imagery.get(source.path, partial(Imagery, source))
+
+    def read(self, canvas: Canvas, span: Span, reduction: int = 1) -> Rgb:
+        """``span`` counts reduced pixels, and may hang over the canvas's edge."""
+        kept = max(level for level in self._blocks if level <= reduction)
+        rgb = np.zeros((*span.shape, 3), np.uint8)
+        for block in canvas.worth_reading(span.scaled(reduction).blocks(BLOCK)):
+            place = Span(*(edge // reduction for edge in block))
+            shared, rest = place.clipped(span), reduction // kept
+            pixels = shrink(self._block(canvas, block, kept).rgb, rest, rest)
+            rgb[shared.within(span)] = pixels[shared.within(place)]
+        return rgb
+
+    def footprints(self, canvas: Canvas, span: Span) -> Footprints:
+        pieces = defaultdict(list)
+        for block in canvas.worth_reading(span.blocks(BLOCK)):
+            for path, piece in self._block(canvas, block, max(self._blocks)).footprints.items():
+                pieces[path].append(piece)
+        window = shapely.box(*span)
+        return {path: (shapely.union_all(p) & window).simplify(0) for path, p in pieces.items()}
+
+    def _block(self, canvas: Canvas, block: Span, reduction: int) -> Block:
+        sources = [canvas.sources[number] for number in canvas.touching(block)]
+        key = canvas.key, block, *(source.path for source in sources)
+
+        def load() -> Block:
+            full = self._compose(canvas, block, sources)
+            for level, smaller in self._pyramid(full).items():
+                self._blocks[level].put(key, smaller)
+            return full
+
+        full_size = partial(self._blocks[1].get, key, load)
+        if reduction == 1:
+            return full_size()
+        return self._blocks[reduction].get(key, lambda: self._pyramid(full_size())[reduction])
+
+    def _pyramid(self, block: Block) -> dict[int, Block]:
+        levels = {}
+        for level in list(self._blocks)[1:]:
+            factor = len(block.rgb) * level // BLOCK
+            levels[level] = block = block._replace(rgb=shrink(block.rgb, factor, factor))
+        return levels
+
+    def _compose(self, canvas: Canvas, block: Span, sources: list[Source]) -> Block:
+        rgb, footprints = np.zeros((BLOCK, BLOCK, 3), np.uint8), {}
+        # Last to first, each painting over the one before: two files' pixels are never blended.
+        for source in reversed(sources):
+            pixels, valid = resample(self.imagery(source), canvas, block)
+            if valid is None:
+                rgb, footprints[source.path] = pixels, shapely.box(*block)
+            elif valid.any():
+                cv2.copyTo(pixels, valid.view(np.uint8), rgb)
+                footprints[source.path] = _outline(valid, block)
+        return Block(rgb, footprints)
+
+
+def _outline(valid: Mask, block: Span) -> shapely.Geometry:
+    mask = valid.view(np.uint8)
+    x, y, width, height = cv2.boundingRect(mask)
+    if cv2.countNonZero(mask) == width * height:
+        x, y = x + block.left, y + block.top
+        return shapely.box(x, y, x + width, y + height)
+    found = shapes(mask, valid, transform=Affine.translation(block.left, block.top))
+    return shapely.union_all([shapely.geometry.shape(polygon) for polygon, _ in found])

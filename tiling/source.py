@@ -1,0 +1,144 @@
+"""What a raster's header says, and what follows from it."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rasterio.enums import MaskFlags
+from rasterio.io import DatasetReader
+
+from aerofield.errors import OptionError, SceneError
+from aerofield.tiling import ground
+from aerofield.tiling.bands import Bands, choose_bands
+from aerofield.tiling.gdal import is_remote, open_raster, reading, without_secrets
+from aerofield.tiling.georeference import Georeference
+from aerofield.tiling.grid import Shape
+from aerofield.tiling.ground import Points
+
+MAX_SIDE = 10_000_000
+MIN_GSD = 0.003
+STREAMS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP")
+"""Drivers that can reach a row only by decoding all rows above it."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    bands: tuple[int, ...] | None = None
+    stretch: tuple[float, float] | None = None
+    gsd: float | None = None
+    """Metres a pixel, for an image that does not say."""
+
+    def __post_init__(self) -> None:
+        if self.bands is not None and (len(self.bands) not in (1, 3) or min(self.bands) < 1):
+            raise OptionError("--bands takes three band numbers or one, counted from 1: 3,2,1")
+        if self.stretch is not None and not (
+            len(self.stretch) == 2 and -math.inf < self.stretch[0] < self.stretch[1] < math.inf
+        ):
+            raise OptionError("--stretch takes the value of black, then a higher one: 100,1800")
+        if self.gsd is not None and not MIN_GSD <= self.gsd < math.inf:
+            raise OptionError(f"--gsd takes a pixel's size in metres, {MIN_GSD} or more: 0.3")
+
+
+@dataclass(frozen=True)
+class Source:
+    """One raster file. It is small, and can be sent to a worker."""
+
+    path: str
+    shape: Shape
+    dtype: str
+    bands: Bands
+    nodata: float | None
+    has_mask: bool
+    stretch: tuple[float, float] | None
+    georeference: Georeference
+    axes: tuple[float, ...]
+    """:meth:`Georeference.pixel_axes` at its middle, flattened."""
+    metres_per_unit: float | None
+    overviews: tuple[int, ...]
+    block_shape: Shape
+    is_stream: bool
+    files: tuple[str, ...]
+
+    @property
+    def is_striped(self) -> bool:
+        return self.is_stream or self.block_shape[1] == self.shape[1] != self.block_shape[0]
+
+    @property
+    def pixel_axes(self) -> Points:
+        """In metres, if the scale is known."""
+        return np.reshape(self.axes, (2, 2)) * (self.metres_per_unit or 1)
+
+    @property
+    def gsd(self) -> float | None:
+        """The side in metres of a square as large as a pixel."""
+        if self.metres_per_unit is None:
+            return None
+        return float(np.sqrt(abs(np.linalg.det(self.pixel_axes))))
+
+
+def describe(path: str, options: ReadOptions) -> Source:
+    name = without_secrets(path)
+    with reading(path), open_raster(path) as dataset:
+        _refuse_unusable(dataset, name)
+        bands = choose_bands(dataset, name, options.bands)
+        first = bands.indexes[0] - 1
+        georeference = Georeference.of(dataset)
+        axes = georeference.pixel_axes(np.array(dataset.shape[::-1]) / 2)
+        if not 0 < (pixel := np.sqrt(abs(np.linalg.det(np.nan_to_num(axes))))) < np.inf:
+            raise SceneError(
+                f"The coordinates of {name} do not fit its CRS, "
+                f"{ground.crs_name(georeference.crs)}: assign the right one with gdal_edit"
+            )
+        metres = ground.metres_per_unit(georeference.crs)
+        # A local CRS that makes pixels so small is really counting degrees.
+        if metres and metres * pixel < MIN_GSD and not ground.is_on_earth(georeference.crs):
+            metres = None
+        if dataset.driver == "GTiff" and not is_remote(path):
+            _refuse_truncated(dataset, name)
+        return Source(
+            path=path if is_remote(path) else str(Path(path).absolute()),
+            shape=dataset.shape,
+            dtype=dataset.dtypes[first],
+            bands=bands,
+            nodata=dataset.nodatavals[first],
+            has_mask=set(dataset.mask_flag_enums[first]) <= {MaskFlags.per_dataset},
+            stretch=options.stretch,
+            georeference=georeference,
+            axes=tuple(axes.ravel().tolist()),
+            metres_per_unit=metres or (options.gsd / pixel if options.gsd else None),
+            overviews=() if _is_stream(dataset) else tuple(dataset.overviews(first + 1)),
+            block_shape=dataset.block_shapes[first],
+            is_stream=_is_stream(dataset),
+            files=tuple(dataset.files),
+        )
+
+
+def _is_stream(dataset: DatasetReader) -> bool:
+    if dataset.driver != "GTiff":
+        return dataset.driver in STREAMS
+    # GDAL presents one huge strip as rows, none of which has an offset of its own.
+    is_split = dataset.block_shapes[0][0] == 1 and dataset.height > 1
+    return is_split and dataset.get_tag_item("BLOCK_OFFSET_0_1", "TIFF", bidx=1) is None
+
+
+def _refuse_unusable(dataset: DatasetReader, name: str) -> None:
+    if not dataset.count:
+        remedy = f"name one, as in {dataset.subdatasets[0]}" if dataset.subdatasets else "give one"
+        raise SceneError(f"{name} is not a single image: {remedy}")
+    if dataset.dtypes[0].startswith("complex"):
+        raise SceneError(f"{name} holds complex numbers, as radar does: give an optical image")
+    if max(dataset.shape) > MAX_SIDE:
+        raise SceneError(f"{name} is over {MAX_SIDE:,} pixels on a side: scan it in parts")
+
+
+def _refuse_truncated(dataset: DatasetReader, name: str) -> None:
+    """A download that stopped short is known by its last block, without scanning up to it."""
+    rows, cols = dataset.block_shapes[0]
+    last = f"{(dataset.width - 1) // cols}_{(dataset.height - 1) // rows}"
+    offset, size = (
+        int(dataset.get_tag_item(f"BLOCK_{item}_{last}", "TIFF", bidx=dataset.count) or 0)
+        for item in ("OFFSET", "SIZE")
+    )
+    if offset + size > Path(dataset.name).stat().st_size:
+        raise SceneError(f"{name} is truncated: copy or download it again")

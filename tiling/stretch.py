@@ -1,0 +1,107 @@
+"""From a sensor's numbers to 8-bit colour, with one stretch for a whole file."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+PATCH = 16
+OPENCV_TYPES = ("uint8", "uint16", "int16", "float32")
+DARK_WHITE, HAZY_BLACK = 110, 85
+"""8-bit imagery is left alone unless its land is darker, or its shadows paler, than this."""
+MAX_BYTE_GAIN = 3
+MID_GREY = 0.3
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Per band, the values that become black and white."""
+
+    lows: tuple[float, ...]
+    highs: tuple[float, ...]
+    gamma: float = 1.0
+
+    @classmethod
+    def even(cls, low: float, high: float, bands: int) -> "Stretch":
+        return cls((low,) * bands, (high,) * bands)
+
+    def __str__(self) -> str:
+        ranges = (
+            f"{low:.5g} to {high:.5g}" for low, high in zip(self.lows, self.highs, strict=True)
+        )
+        gamma = f", gamma {self.gamma:.2f}" if self.gamma != 1 else ""
+        return ", ".join(dict.fromkeys(ranges)) + gamma
+
+    def apply(self, bands: NDArray[Any]) -> NDArray[np.uint8]:
+        """(1 or 3, rows, cols) of any type to (rows, cols, 3)."""
+        planes = list(map(_to_bytes, bands, self.lows, self.highs))
+        rgb = cv2.merge(planes * (3 // len(planes)))
+        if self.gamma != 1:
+            rgb = cv2.LUT(
+                rgb, (np.linspace(0, 1, 256) ** self.gamma * 255).round().astype(np.uint8)
+            )
+        return np.asarray(rgb, np.uint8)
+
+
+def _to_bytes(band: NDArray[Any], low: float, high: float) -> Any:
+    if band.dtype == np.uint8 and (low, high) == (0, 255):
+        return band
+    if band.dtype.kind == "f" or band.dtype.name not in OPENCV_TYPES:
+        band = np.fmin(np.fmax(band, low), high).astype(np.float32)
+    gain = 255 / (high - low)
+    return cv2.addWeighted(band, gain, band, 0, -low * gain, dtype=cv2.CV_8U)
+
+
+def to_patches(bands: NDArray[Any], valid: NDArray[np.bool_]) -> NDArray[Any]:
+    """The wholly valid squares of a sample, as (n, bands, PATCH, PATCH)."""
+    rows, cols = (side // PATCH for side in valid.shape)
+    whole = np.s_[..., : rows * PATCH, : cols * PATCH]
+    is_valid = valid[whole].reshape(rows, PATCH, cols, PATCH).all(axis=(1, 3))
+    squares = bands[whole].reshape(len(bands), rows, PATCH, cols, PATCH)
+    return squares.transpose(1, 3, 0, 2, 4)[is_valid]
+
+
+def fit_stretch(patches: NDArray[Any]) -> Stretch:
+    """Stretch for the land. Cloud is bright and sea is dark, but both are smooth."""
+    count, is_byte = patches.shape[1], patches.dtype == np.uint8
+    lines = patches[:, :, :: 8 if is_byte else 4].astype(np.float32)
+    grey = lines.mean(axis=1)
+    varies = np.ptp(grey, axis=(1, 2)) > 0  # a flat patch is an undeclared collar, or saturated
+    if not varies.any():
+        return Stretch.even(0, 255 if is_byte else float(max(grey.max(initial=0) * 2, 1)), count)
+    lines, grey = lines[varies], grey[varies]
+    black, peaks = np.quantile(grey.min(axis=(1, 2)), 0.01), grey.max(axis=(1, 2))
+    steps = np.abs(np.diff(grey, axis=2)).reshape(len(grey), -1)
+    # A quantile, not the mean: one sharp cloud edge does not make a patch rough.
+    roughness = np.sort(steps, axis=1)[:, steps.shape[1] * 3 // 4]
+    # Noise is rough too, but not for its brightness.
+    weights = (
+        roughness * np.minimum(roughness / np.maximum(peaks - black, 1e-20), 0.15) ** 2 + 1e-30
+    )
+    usual_peak = _weighted_quantile(peaks, weights, 0.6)
+    is_land = peaks <= black + 2.5 * (usual_peak - black)
+    land, weights = lines[is_land].reshape(is_land.sum(), count, -1), weights[is_land]
+    lows = np.quantile(land.min(axis=2), 0.01, axis=0)
+    highs = np.array([_weighted_quantile(band, weights, 0.97) for band in land.max(axis=2).T])
+    if is_byte:
+        return _gentle_stretch(float(lows.min()), float(highs.max()), count)
+    highs = np.where(highs > lows, highs, lows + np.ptp(grey))
+    lows -= 0.04 * (highs - lows)
+    middle = _weighted_quantile(((land.mean(axis=2) - lows) / (highs - lows)).mean(1), weights, 0.5)
+    gamma = np.clip(np.log(MID_GREY) / np.log(np.clip(middle, 0.01, MID_GREY)), 0.6, 1)
+    return Stretch(tuple(lows.tolist()), tuple(highs.tolist()), round(float(gamma), 2))
+
+
+def _gentle_stretch(low: float, high: float, bands: int) -> Stretch:
+    """Someone has already made 8-bit imagery look right, so only plain darkness or haze is undone."""
+    if high >= DARK_WHITE and low <= HAZY_BLACK:
+        return Stretch.even(0, 255, bands)
+    gain = min(max(200 / max(high - low, 1), 1), MAX_BYTE_GAIN)
+    black = max(low - 20 / gain, 0)
+    return Stretch.even(round(black), round(black + 255 / gain), bands)
+
+
+def _weighted_quantile(values: NDArray[Any], weights: NDArray[Any], share: float) -> float:
+    return float(np.quantile(values, share, weights=weights.astype(float), method="inverted_cdf"))
