@@ -73,13 +73,7 @@ def fit_stretch(patches: NDArray[Any]) -> Stretch:
         return Stretch.even(0, 255 if is_byte else float(max(grey.max(initial=0) * 2, 1)), count)
     lines, grey = lines[varies], grey[varies]
     black, peaks = np.quantile(grey.min(axis=(1, 2)), 0.01), grey.max(axis=(1, 2))
-    steps = np.abs(np.diff(grey, axis=2)).reshape(len(grey), -1)
-    # A quantile, not the mean: one sharp cloud edge does not make a patch rough.
-    roughness = np.sort(steps, axis=1)[:, steps.shape[1] * 3 // 4]
-    # Noise is rough too, but not for its brightness.
-    weights = (
-        roughness * np.minimum(roughness / np.maximum(peaks - black, 1e-20), 0.15) ** 2 + 1e-30
-    )
+    weights = _landness(grey, peaks - black)
     usual_peak = _weighted_quantile(peaks, weights, 0.6)
     is_land = peaks <= black + 2.5 * (usual_peak - black)
     land, weights = lines[is_land].reshape(is_land.sum(), count, -1), weights[is_land]
@@ -92,6 +86,20 @@ def fit_stretch(patches: NDArray[Any]) -> Stretch:
     middle = _weighted_quantile(((land.mean(axis=2) - lows) / (highs - lows)).mean(1), weights, 0.5)
     gamma = np.clip(np.log(MID_GREY) / np.log(np.clip(middle, 0.01, MID_GREY)), 0.6, 1)
     return Stretch(tuple(lows.tolist()), tuple(highs.tolist()), round(float(gamma), 2))
+
+
+def _landness(grey: NDArray[Any], brightness: NDArray[Any]) -> NDArray[Any]:
+    """How much each patch looks like land: rough for its brightness, but not mere noise or slope."""
+    near, far = (_roughness(grey, lag) for lag in (1, PATCH // 2))
+    growth = far / np.maximum(near, 1e-20)
+    pattern = np.interp(growth, [1.35, 2, 5, 7], [0.002, 1, 1, 0.002])
+    return pattern * near * np.minimum(near / np.maximum(brightness, 1e-20), 0.1) ** 2 + 1e-30
+
+
+def _roughness(grey: NDArray[Any], lag: int) -> NDArray[Any]:
+    steps = np.abs(grey[:, :, lag:] - grey[:, :, :-lag]).reshape(len(grey), -1)
+    # A quantile, not the mean: one sharp cloud edge does not make a patch rough.
+    return np.sort(steps, axis=1)[:, steps.shape[1] * 3 // 4]
 
 
 def _gentle_stretch(low: float, high: float, bands: int) -> Stretch:

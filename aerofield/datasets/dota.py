@@ -84,4 +84,4 @@ def _stated_gsd(text: str) -> float | None:
         (gsd,) = finite_numbers([text], 1)
     except ValueError:  # DOTA writes "null" and "None"
         return None
-    return gsd if gsd > 0 else None
+    return gsd if gsd > 0.001 else None  # some are in degrees

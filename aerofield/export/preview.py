@@ -98,7 +98,7 @@ def _view(
             middle, tip = own.mean(axis=1), own[:, :2].mean(axis=1)
             barbs = (own[:, 0] + middle) / 2, (own[:, 1] + middle) / 2
             lines.append(np.stack([middle, tip, barbs[0], tip, barbs[1]], axis=1))
-        points = (np.concatenate(lines) * 2**SUBPIXEL_BITS).round().astype(np.int32)
+        points = (np.concatenate(lines) * 2**SUBPIXEL_BITS).round().astype(np.int32, order="C")
         cv2.polylines(
             rgb, list(points), False, class_colour(class_id), 1, cv2.LINE_AA, SUBPIXEL_BITS
         )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 LUMA = np.array([0.299, 0.587, 0.114])
+CRUSHED_SHARE = 0.22
 
 
 def vary_photometry(rgb: Any, rng: np.random.Generator) -> NDArray[np.uint8]:
@@ -24,5 +25,20 @@ def vary_photometry(rgb: Any, rng: np.random.Generator) -> NDArray[np.uint8]:
     levels *= np.exp(rng.normal(0, 0.2) + tint)
     veil = rng.uniform(0, 0.4) if rng.random() < 0.15 else rng.uniform(-0.12, 0.05)
     levels += veil * (0.8 - levels)
+    if rng.random() < CRUSHED_SHARE:
+        levels = _crushed(levels, rgb[::8, ::8, 1], rng)
     levels[0] = 0  # no-data stays black
     return np.asarray(cv2.LUT(rgb, (levels.clip(0, 1) * 255).round().astype(np.uint8)[None]))
+
+
+def _crushed(levels: Any, greens: Any, rng: np.random.Generator) -> Any:
+    """Make the ground nearly black, as asphalt is in satellite imagery. Else it passes for water."""
+    ground = (
+        levels[int(np.quantile(greens[greens > 0], rng.uniform(0.2, 0.5))), 1]
+        if greens.any()
+        else 1
+    )
+    if not 0.1 < ground < 0.7:
+        return levels
+    curve = [0, rng.uniform(0.04, 0.16), rng.uniform(0.8, 1.2)]
+    return np.interp(levels, [0, ground, rng.uniform(0.85, 1)], curve)

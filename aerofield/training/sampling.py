@@ -15,7 +15,7 @@ from aerofield.training.shards import BLOCK, REDUCTIONS, Objects, Shards
 ANYWHERE_SHARE = 0.14
 COARSE_SHARE = 0.12
 UNTURNED_SHARE = 0.3
-FINE_ZOOM = (0.6, 1.45)
+FINE_ZOOM = (0.5, 1.4)
 COARSE_ZOOM = (0.17, 0.45)
 CLASS_BALANCE = 0.25
 """A class is drawn in proportion to this power of its count."""
@@ -41,12 +41,15 @@ class CropSampler:
                 if reduction == 1
             ]
         )
+        # Small scenes, such as tiles of empty land, get more than their area's worth.
+        place_odds = np.bincount(self.places[:, 0])[self.places[:, 0]] ** -0.8
+        self.place_odds = np.cumsum(place_odds / place_odds.sum())
         everything = Objects.join(shards.objects)
         scenes = np.repeat(np.arange(len(shards.objects)), list(map(len, shards.objects)))
         is_subject = everything.flags != Flag.CUT
         self.subjects, self.scenes = everything[is_subject], scenes[is_subject]
         class_ids = self.subjects.class_ids
-        trust = np.where(self.subjects.flags == Flag.NO_HEADING, 0.05, 1.0)
+        trust = np.where(self.subjects.flags == Flag.NO_HEADING, 0.1, 1.0)
         self.class_counts = np.bincount(class_ids, trust, len(layout.classes))
         # A hundred boats in one marina teach less than a hundred boats in a hundred.
         crowd = np.unique(self.scenes * len(layout.classes) + class_ids, return_inverse=True)[1]
@@ -76,7 +79,7 @@ class CropSampler:
         """Pick a scene, the point at the crop's middle, and the magnification."""
         zoom = _log_uniform(rng, *(COARSE_ZOOM if rng.random() < COARSE_SHARE else FINE_ZOOM))
         if rng.random() < ANYWHERE_SHARE:
-            scene, *corner = self.places[rng.integers(len(self.places))]
+            scene, *corner = self.places[np.searchsorted(self.place_odds[:-1], rng.random())]
             return scene, corner + rng.uniform(0, BLOCK, 2), zoom
         subject = np.searchsorted(self.cumulative_odds[:-1], rng.random())
         box = self.subjects.boxes[subject]

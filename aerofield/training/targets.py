@@ -5,17 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from aerofield.boxes import Floats, Ints, long_sides, sizes
+from aerofield.boxes import Bools, Floats, Ints, long_sides, sizes
 from aerofield.datasets.labels import Flag
 from aerofield.fields.layout import FieldLayout, SizeBand
-from aerofield.fields.painting import strokes
+from aerofield.fields.painting import Strokes, strokes
 from aerofield.net.losses import Target
 from aerofield.training.sampling import Crop
 from aerofield.training.shards import Objects
 
 MIN_LENGTH = 9
 """Shorter objects are neither taught nor held against the network."""
+EXCUSED_STRETCH = 1.15
+"""This near a band's limit, the network cannot tell which side of it an object is on."""
+VOTING_STRETCH = 1.8
+"""This far outside a band objects still vote, so that a stray peak gives the right box."""
 MIN_VOTER_HEIGHT = 0.15
+MEAN_HEIGHT = 0.37
 TYPICAL_CELLS = 24
 CROWD = 4
 
@@ -27,55 +32,76 @@ def class_weights(counts: Floats) -> Floats:
 def make_target(
     crops: Sequence[Crop], layout: FieldLayout, band: SizeBand, weights: Floats
 ) -> Target:
-    side = len(crops[0].rgb) // band.stride
-    shape, classes = (side, side), len(layout.classes)
-    objects = Objects.join([crop.objects for crop in crops])
-    images = np.repeat(np.arange(len(crops)), [len(crop.objects) for crop in crops])
-    size = sizes(objects.boxes)
-    is_vague = (objects.flags == Flag.CUT) | (long_sides(objects.boxes) < MIN_LENGTH)
-    is_taught = band.holds(size) & ~is_vague
-    # Just outside a band the network cannot tell which side of the limit an object is on.
-    is_excused = (band.holds(size * 1.15) | band.holds(size / 1.15)) & ~is_taught
-
-    def cell_numbers(image: Ints, rows: Ints, cols: Ints) -> Ints:
-        return (image * side + rows) * side + cols
-
-    labelled = np.array([crop.labelled * weights for crop in crops], np.float32)
-    centre_weights = np.repeat(labelled, side * side, axis=0)
-    excused = strokes(objects.boxes[is_excused], band.stride, shape)
-    cells = cell_numbers(images[is_excused][excused.objects], excused.rows, excused.cols)
-    centre_weights[cells, objects.class_ids[is_excused][excused.objects]] = 0
-
-    objects, images, size = objects[is_taught], images[is_taught], size[is_taught]
-    class_ids, planes = objects.class_ids, images * classes + objects.class_ids
-    area = np.pi / 4 * (size / band.stride) ** 2
-    has_heading = objects.flags != Flag.NO_HEADING
-    importance = weights[class_ids] * np.where(has_heading, 1, 0.7)
-    painted = strokes(objects.boxes, band.stride, shape)
-    peaks = painted.strongest(planes, shape)
-    cells = cell_numbers(images[peaks.objects], peaks.rows, peaks.cols)
-    centres = np.zeros_like(centre_weights)
-    centres[cells, class_ids[peaks.objects]] = peaks.heights(layout.alpha)
-    evened = importance * np.clip((TYPICAL_CELLS / area) ** 0.5, 0.3, 1.5)
-    centre_weights[cells, class_ids[peaks.objects]] = evened[peaks.objects]
-
-    voters = painted.strongest(images * classes + layout.groups[class_ids], shape)
-    voters = voters[voters.heights(layout.alpha) >= MIN_VOTER_HEIGHT]
-    owner = voters.objects
-    damping = np.minimum(1, CROWD / np.bincount(planes)[planes]) ** 0.4
-    # The Center Field's mean height inside an ellipse is near 0.37.
-    share = (importance * damping / np.maximum(0.37 * area, 2))[owner] * voters.heights(
-        layout.alpha
-    )
-    # Crowds of small objects, whose fronts are often a guess, would drown out a plane's.
-    legibility = np.clip(size / 16, 0.6, 4) * damping * has_heading * layout.has_front[class_ids]
+    painter = _Painter(crops, layout, band, weights)
+    centres, centre_weights = painter.centres(np.array([crop.labelled for crop in crops]) * weights)
+    cells, class_ids, votes, edge_weights, direction_weights = painter.votes()
     return Target(
-        torch.from_numpy(centres),
-        torch.from_numpy(centre_weights),
-        torch.from_numpy(cell_numbers(images[owner], voters.rows, voters.cols)),
-        torch.from_numpy(class_ids[owner]),
-        torch.from_numpy(layout.vote_channels(class_ids[owner])),
-        torch.from_numpy(voters.votes(objects.boxes, band.stride)).float(),
-        torch.from_numpy(share).float(),
-        torch.from_numpy(share * legibility[owner]).float(),
+        *map(torch.from_numpy, (centres, centre_weights, cells, class_ids)),
+        torch.from_numpy(layout.vote_channels(class_ids)),
+        *(torch.from_numpy(part).float() for part in (votes, edge_weights, direction_weights)),
     )
+
+
+class _Painter:
+    """All the objects of a batch, at one stride."""
+
+    def __init__(
+        self, crops: Sequence[Crop], layout: FieldLayout, band: SizeBand, weights: Floats
+    ) -> None:
+        self.layout, self.band, self.side = layout, band, len(crops[0].rgb) // band.stride
+        self.objects = objects = Objects.join([crop.objects for crop in crops])
+        self.images = np.repeat(np.arange(len(crops)), [len(crop.objects) for crop in crops])
+        self.size = sizes(objects.boxes)
+        self.area = np.pi / 4 * (self.size / band.stride) ** 2
+        self.is_clear = (objects.flags != Flag.CUT) & (long_sides(objects.boxes) >= MIN_LENGTH)
+        self.has_heading = objects.flags != Flag.NO_HEADING
+        self.importance = weights[objects.class_ids] * np.where(self.has_heading, 1, 0.7)
+
+    def _near_band(self, stretch: float) -> Bools:
+        low, high = self.band.min_size / stretch, (self.band.max_size or np.inf) * stretch
+        return (self.size >= low) & (self.size < high)
+
+    def _paint(self, chosen: Bools, planes: Ints) -> tuple[Strokes, Ints, Ints]:
+        """The chosen objects' strokes, with each one's object and its cell in the batch."""
+        shape = self.side, self.side
+        planes = (self.images * len(self.layout.classes) + planes)[chosen]
+        painted = strokes(self.objects.boxes[chosen], self.band.stride, shape).strongest(
+            planes, shape
+        )
+        owners = np.flatnonzero(chosen)[painted.objects]
+        return (
+            painted,
+            owners,
+            (self.images[owners] * self.side + painted.rows) * self.side + painted.cols,
+        )
+
+    def centres(self, crop_weights: Floats) -> tuple[Floats, Floats]:
+        class_ids, is_taught = self.objects.class_ids, self._near_band(1) & self.is_clear
+        weights = np.repeat(crop_weights.astype(np.float32), self.side**2, axis=0)
+        _, owners, cells = self._paint(self._near_band(EXCUSED_STRETCH) & ~is_taught, class_ids)
+        weights[cells, class_ids[owners]] = 0
+        painted, owners, cells = self._paint(is_taught, class_ids)
+        heights = np.zeros_like(weights)
+        heights[cells, class_ids[owners]] = painted.heights(self.layout.alpha)
+        evened = self.importance * np.clip((TYPICAL_CELLS / self.area) ** 0.5, 0.3, 1.5)
+        weights[cells, class_ids[owners]] = evened[owners]
+        return heights, weights
+
+    def votes(self) -> tuple[Ints, Ints, Floats, Floats, Floats]:
+        class_ids, is_voting = (
+            self.objects.class_ids,
+            self._near_band(VOTING_STRETCH) & self.is_clear,
+        )
+        painted, owners, cells = self._paint(is_voting, self.layout.groups[class_ids])
+        heights = painted.heights(self.layout.alpha)
+        strong = heights >= MIN_VOTER_HEIGHT
+        crowds = self.images * len(self.layout.classes) + class_ids
+        damping = (CROWD / np.maximum(np.bincount(crowds, is_voting)[crowds], CROWD)) ** 0.4
+        each = self.importance * damping * np.where(self._near_band(1), 1, 0.3)
+        shares = (each / np.maximum(MEAN_HEIGHT * self.area, 2))[owners] * heights
+        # Crowds of small objects, whose fronts are often a guess, would drown out a plane's.
+        legibility = np.clip(self.size / 16, 0.6, 4) * damping
+        legibility *= self.has_heading & self.layout.has_front[class_ids]
+        owners, shares = owners[strong], shares[strong]
+        votes = painted[strong].votes(self.objects.boxes[is_voting], self.band.stride)
+        return cells[strong], class_ids[owners], votes, shares, shares * legibility[owners]

@@ -1,0 +1,35 @@
+"""``aerofield demo``."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from aerofield.demo.scene import write_scene
+from aerofield.files import check_output, replacing
+from aerofield.scanning.job import Job
+from aerofield.scanning.options import ScanOptions
+
+FILES = ("drawn-scene.tif", "detections.gpkg", "preview.png")
+
+
+def run_demo(folder: Path, overwrite: bool, progress: bool) -> str:
+    """Draw the scene, scan it, and return what to tell the user."""
+    scene, output, preview = paths = [folder / name for name in FILES]
+    with suppress(OSError):  # the check below says why
+        folder.mkdir(parents=True)
+    for path in paths:
+        check_output(path, overwrite)
+    with replacing(scene) as draft:
+        write_scene(draft)
+    with Job(
+        [str(scene)], output, ScanOptions(preview=preview, overwrite=overwrite, progress=progress)
+    ) as job:
+        job.prepare()
+        report = job.run()
+    return "\n".join(
+        [
+            f"Drew {scene}. The scene is drawn, not photographed; the model that scans it is real.",
+            str(report),
+            *report.trouble(),
+            f"Look at {preview}, or open the scene and {output} in QGIS.",
+        ]
+    )

@@ -1,0 +1,36 @@
+import os
+
+import pytest
+import rasterio
+from hypothesis import settings
+
+import aerofield
+from aerofield.demo.scene import write_scene
+
+pytest.register_assert_rewrite("tests.helpers")
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ.setdefault("AEROFIELD_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def scene(tmp_path_factory):
+    """The demo's drawn scene: 1440 x 1040 px at 0.25 m, in UTM."""
+    path = tmp_path_factory.mktemp("drawn") / "drawn.tif"
+    write_scene(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def pixels(scene):
+    with rasterio.open(scene) as dataset:
+        return dataset.read()
+
+
+@pytest.fixture(scope="session")
+def found(scene):
+    return aerofield.scan(scene)

@@ -1,0 +1,69 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import geopandas
+import numpy as np
+import pytest
+from PIL import Image
+from rasterio.rpc import RPC
+
+import aerofield
+from aerofield.export.colours import class_colour
+from tests.helpers import quads_of, write_raster
+from tests.perfect import LAYOUT
+
+SYSTEM_PYTHON = "/usr/bin/python3"
+HAS_QGIS = Path("/usr/lib/python3/dist-packages/qgis").is_dir()
+pytestmark = pytest.mark.skipif(not (HAS_QGIS or os.environ.get("CI")), reason="needs python3-qgis")
+
+
+def render(scene, folder):
+    found = aerofield.scan(scene, folder / "out.gpkg")
+    script = Path(__file__).with_name("render_in_qgis.py")
+    command = [SYSTEM_PYTHON, script, scene, folder / "out.gpkg", folder / "map.png"]
+    environment = {"QT_QPA_PLATFORM": "offscreen", "HOME": str(folder), "PATH": "/usr/bin:/bin"}
+    seen = json.loads(subprocess.check_output(command, env=environment))
+    return found, seen, np.array(Image.open(folder / "map.png").convert("RGB"), int)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32631", None])
+def test_qgis_draws_the_objects_styled_over_their_scene(tmp_path, pixels, crs):
+    found, seen, picture = render(write_raster(tmp_path / "a.tif", pixels, crs=crs), tmp_path)
+    assert seen["features"] == len(found)
+    assert seen["same_crs"]
+    assert seen["categories"] == [*LAYOUT.names, "other"]
+    assert seen["coverage"] == "categorizedSymbol"
+    left, bottom, right, top = seen["extent"]
+
+    def shows(colour, point):
+        col, row = (
+            int((point[0] - left) / (right - left) * 1440),
+            int((top - point[1]) / (top - bottom) * 1040),
+        )
+        return (
+            np.abs(picture[row - 1 : row + 2, col - 1 : col + 2] - colour).sum(axis=2).min() < 130
+        )
+
+    for label, has_arrow in (("plane", True), ("storage-tank", False)):
+        quad, colour = (
+            quads_of(found[found.label == label])[0],
+            class_colour(LAYOUT.names.index(label)),
+        )
+        middle, front, back = quad.mean(axis=0), quad[:2].mean(axis=0), quad[2:].mean(axis=0)
+        assert shows(colour, quad[1:3].mean(axis=0))
+        assert shows(colour, (middle + front) / 2) == has_arrow
+        assert not shows(colour, (middle + back) / 2)
+
+
+def test_an_rpc_scene_is_placed_where_qgis_places_it(tmp_path, pixels):
+    one, nothing = [1] + [0] * 19, [0] * 16
+    rpcs = RPC(
+        height_off=500, height_scale=100, lat_off=45, lat_scale=0.00117, long_off=7, long_scale=0.00228,
+        line_off=520, line_scale=520, line_num_coeff=[0, 0, -1, 0, *nothing], line_den_coeff=one,
+        samp_off=720, samp_scale=720, samp_num_coeff=[0, 1, 0.2, 0.1, *nothing], samp_den_coeff=one,
+    )  # fmt: skip
+    seen = render(write_raster(tmp_path / "a.tif", pixels, crs=None, rpcs=rpcs), tmp_path)[1]
+    coverage = geopandas.read_file(tmp_path / "out.gpkg", layer="coverage")
+    assert coverage.total_bounds == pytest.approx(seen["extent"], abs=1e-5)

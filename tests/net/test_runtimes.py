@@ -1,0 +1,87 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import aerofield
+from aerofield.net.cache import cached
+from tests.helpers import assert_same, confident, matches, share_kept
+
+
+@pytest.fixture(scope="module")
+def by_torch(scene):
+    return aerofield.scan(scene, device="torch-cpu")
+
+
+def test_openvino_agrees_with_torch(scene, by_torch):
+    these, those = matches(by_torch, aerofield.scan(scene, device="cpu", precision="fp32"), 0.99)
+    assert len(these) == len(by_torch) > 100
+    assert np.abs(these.score.to_numpy() - those.score.to_numpy()).max() < 0.002
+
+
+def test_the_default_precision_agrees_with_torch(found, by_torch):
+    assert share_kept(confident(by_torch), found, 0.8) >= 0.98
+
+
+def test_a_gpu_sized_batch_gives_the_same(scene, by_torch, monkeypatch):
+    from aerofield.net.torch_runtime import TorchRuntime
+
+    start = TorchRuntime.__init__
+    monkeypatch.setattr(
+        TorchRuntime, "__init__", lambda s, *a: start(s, *a) or setattr(s, "batch_size", 5)
+    )
+    assert share_kept(by_torch, aerofield.scan(scene, device="torch-cpu"), 0.99) == 1
+
+
+def scan_in_a_new_process(scene, output, prelude="", **environment):
+    code = f"import sys, aerofield\n{prelude}\naerofield.scan(*sys.argv[1:], device='cpu')\nprint(*sys.modules)"
+    command = [sys.executable, "-c", code, scene, output]
+    return subprocess.check_output(command, env=os.environ | environment, text=True).split()
+
+
+def test_int8_is_right_without_vnni(scene, found, tmp_path):
+    import geopandas
+
+    output = tmp_path / "out.parquet"
+    scan_in_a_new_process(scene, output, ONEDNN_MAX_CPU_ISA="AVX2")
+    assert share_kept(confident(found), geopandas.read_parquet(output), 0.85) >= 0.98
+
+
+def test_a_cpu_scan_needs_no_torch_and_no_network(scene, found, tmp_path):
+    import geopandas
+
+    watch = "import os; sys.addaudithook(lambda e, a: e in ('socket.connect', 'socket.getaddrinfo', 'os.fork') and os._exit(9))"
+    modules = scan_in_a_new_process(scene, tmp_path / "out.parquet", watch)
+    assert "openvino" in modules
+    assert not {"torch", "openvino_telemetry", "distributed"} & set(modules)
+    assert_same(
+        geopandas.read_parquet(tmp_path / "out.parquet"), aerofield.scan(scene, device="cpu")
+    )
+
+
+def test_the_cache_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("AEROFIELD_CACHE", str(tmp_path))
+    assert cached("key", lambda: b"first") == cached("key", lambda: b"second") == b"first"
+    for damage in (b"", b"garbage"):
+        for file in tmp_path.iterdir():
+            file.write_bytes(damage)
+        assert cached("key", lambda: b"again") == b"again"
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("AEROFIELD_CACHE", str(tmp_path / "file" / "cache"))
+    assert cached("key", lambda: b"made") == b"made"
+
+
+def test_first_runs_at_once_convert_once(tmp_path):
+    code = "import os, time; from aerofield.net.cache import cached; print(cached(1, lambda: time.sleep(1) or b'%d' % os.getpid()))"
+    environment = os.environ | {"AEROFIELD_CACHE": str(tmp_path)}
+    runs = [
+        subprocess.Popen([sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE)
+        for _ in range(3)
+    ]
+    (answer,) = {run.communicate()[0] for run in runs}
+    assert answer.startswith(b"b'")

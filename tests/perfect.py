@@ -1,0 +1,64 @@
+"""A flawless network: it paints known boxes, and all that follows is the real scan."""
+
+from contextlib import closing
+
+import numpy as np
+import shapely
+
+from aerofield.classes import DOTA_CLASSES
+from aerofield.fields.layout import FieldLayout
+from aerofield.fields.painting import paint
+from aerofield.net.runtime import gather_cells, live_limits
+from aerofield.net.spec import ModelSpec
+from aerofield.rfa.ellipses import Ellipses
+from aerofield.rfa.twins import merge_twins
+from aerofield.scanning.regions import plan_regions
+from aerofield.scanning.scanner import Scanner
+from aerofield.scanning.settings import Settings
+from aerofield.tiling.canvas import Canvas
+from aerofield.tiling.georeference import UNREFERENCED, Georeference
+
+LAYOUT = FieldLayout(DOTA_CLASSES)
+SPEC = ModelSpec(LAYOUT)
+
+
+class PerfectRuntime:
+    batch_size = 1
+
+    def __init__(self, boxes, names):
+        self.boxes = np.array(boxes, float).reshape(-1, 5)
+        self.class_ids = np.array([LAYOUT.names.index(name) for name in names], int)
+
+    def live_cells(self, tiles, floor):
+        return [[self._cells(tile, band, floor) for band in LAYOUT.bands] for tile in tiles]
+
+    def _cells(self, tile, band, floor):
+        boxes = self.boxes / ([tile.reduction] * 4 + [1]) - [*tile.span[:2], 0, 0, 0]
+        side, classes = tile.span.shape[0] // band.stride, len(LAYOUT.classes)
+        field = paint(boxes, self.class_ids, LAYOUT, band, (side, side))[None]
+        heights = field[..., :classes].clip(1e-6, 1 - 1e-6)
+        field[..., :classes] = np.log(heights / (1 - heights))
+        live = np.flatnonzero(field.reshape(side, -1) > live_limits(LAYOUT, floor, side))
+        return gather_cells(field, live, LAYOUT.vote_channels(np.arange(classes)))[0]
+
+
+class AnyPixels:
+    def read(self, canvas, span, reduction):
+        return np.arange(3, dtype=np.uint8).reshape(1, 1, 3)
+
+    def footprints(self, canvas, span):
+        return {}
+
+    def close(self):
+        pass
+
+
+def scan_perfectly(boxes, names, shape, **settings):
+    settings = Settings(**settings)
+    area, no_extents = shapely.box(0, 0, *shape[::-1]), np.empty((0, 4), int)
+    canvas = Canvas(shape, Georeference(), UNREFERENCED, None, None, (), no_extents, area, "key")
+    with closing(Scanner(SPEC, PerfectRuntime(boxes, names), settings, cores=1)) as scanner:
+        scanner.reader = AnyPixels()
+        parts = [scanner.scan(region).ellipses for region in plan_regions(canvas, SPEC, settings)]
+    objects = merge_twins(Ellipses.join(parts), LAYOUT).to_detections(LAYOUT)
+    return objects[objects.scores >= settings.thresholds(SPEC)[objects.class_ids]]
