@@ -10,6 +10,7 @@ from aerofield.export.layers import Layers
 from aerofield.export.task1 import write_task1
 from aerofield.files import drafting, move_into_place, remove_stale_drafts
 from aerofield.tiling import ground
+from aerofield.vector_paths import writable
 
 WRITERS: dict[str, Callable[[Path, Layers], None]] = {
     ".gpkg": geopackage.write_geopackage,
@@ -61,9 +62,10 @@ def write(path: Path, layers: Layers) -> Path:
     remove_stale_drafts(target)
     with drafting(target) as draft:
         draft = draft.with_suffix(path.suffix.lower())
-        if is_database and target.exists() and geopackage.other_layers(target):
-            geopackage.copy_database(target, draft)
-        writer(draft, layers)
+        with writable(draft) as plain:
+            if is_database and target.exists() and geopackage.other_layers(target):
+                geopackage.copy_database(target, plain)
+            writer(plain, layers)
         if is_database and not target.exists():
             for suffix in ("-wal", "-shm", "-journal"):  # orphans would be replayed into our file
                 Path(f"{target}{suffix}").unlink(missing_ok=True)

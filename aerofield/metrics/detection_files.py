@@ -17,6 +17,7 @@ from aerofield.metrics.scores import Claims
 from aerofield.tiling import ground
 from aerofield.tiling.gdal import open_raster, reading
 from aerofield.tiling.georeference import Georeference
+from aerofield.vector_paths import readable
 
 TASK1_PREFIX = "Task1_"
 WITH_FRONT = [kind.name for kind in DOTA_CLASSES if kind.has_front]
@@ -105,8 +106,9 @@ def _read_frame(path: Path) -> Any:
     try:
         if "parquet" in path.suffix.lower():
             return geopandas.read_parquet(path)
-        layer = "detections" if "detections" in pyogrio.list_layers(path)[:, 0] else 0
-        return pyogrio.read_dataframe(path, layer=layer)
+        with readable(path) as plain:
+            layer = "detections" if "detections" in pyogrio.list_layers(plain)[:, 0] else 0
+            return pyogrio.read_dataframe(plain, layer=layer)
     except (OSError, RuntimeError, ValueError) as error:
         cause = one_line(error).split(";")[0]
         raise DatasetError(f"Cannot read {path} ({cause}): give a vector file") from error

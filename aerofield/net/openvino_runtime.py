@@ -48,16 +48,17 @@ class OpenVinoRuntime:
         }
         graph_key = (__version__, model.digest, precision == "int8", tile)
 
-        def compile_graph() -> bytes:
+        def compile_graph() -> Any:
             graph = cached(graph_key, lambda: _export(model, precision == "int8", tile))
-            compiled = core.compile_model(core.read_model(graph), "CPU", config)
-            return bytes(compiled.export_model().getvalue())
+            return core.compile_model(core.read_model(graph), "CPU", config)
 
-        processor = [
-            core.get_property("CPU", p) for p in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
-        ]
-        blob = cached((*graph_key, precision, openvino.__version__, processor), compile_graph)
-        self.compiled = core.import_model(blob, "CPU", config)
+        processor = core.get_property("CPU", "FULL_DEVICE_NAME")
+        blob_key = (*graph_key, precision, openvino.__version__, processor)
+        blob = cached(blob_key, lambda: compile_graph().export_model().getvalue())
+        try:
+            self.compiled = core.import_model(blob, "CPU", config)
+        except RuntimeError:  # a shared home, and a like-named processor with other instructions
+            self.compiled = compile_graph()
         self._layout = layout = model.spec.layout
         self._vote_channels = layout.vote_channels(np.arange(len(layout.classes)))
         self._requests: LifoQueue[Any] = LifoQueue()

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from aerofield.errors import OptionError, one_line
 from aerofield.tiling import ground
 from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import Span
+from aerofield.vector_paths import readable
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,13 @@ def _read(path: Any) -> Any:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
-        layers = [name for name, kind in pyogrio.list_layers(path) if kind]
-        areas = [n for n, kind in pyogrio.list_layers(path) if "Polygon" in str(kind)] or layers
-        if len(areas) != 1:
-            found = f"the layers {', '.join(areas)}" if areas else "no geometry"
-            raise OptionError(f"{path} has {found}: give a file with one layer of polygons")
-        return pyogrio.read_dataframe(path, layer=areas[0], columns=[])
+        with readable(Path(path)) as plain:
+            layers = {name: kind for name, kind in pyogrio.list_layers(plain) if kind}
+            areas = [name for name, kind in layers.items() if "Polygon" in kind] or list(layers)
+            if len(areas) != 1:
+                found = f"the layers {', '.join(areas)}" if areas else "no geometry"
+                raise OptionError(f"{path} has {found}: give a file with one layer of polygons")
+            return pyogrio.read_dataframe(plain, layer=areas[0], columns=[])
     except (DataLayerError, DataSourceError) as error:
         cause = one_line(error).split(";")[0]
         raise OptionError(f"Cannot read --aoi ({cause}): give a vector file of polygons") from error

@@ -19,6 +19,7 @@ application.initQgis()
 def render(scene, package, picture):
     raster = QgsRasterLayer(scene)
     vector = QgsVectorLayer(f"{package}|layername=detections")
+    coverage = QgsVectorLayer(f"{package}|layername=coverage")
     settings = QgsMapSettings()
     settings.setLayers([vector, raster])
     settings.setDestinationCrs(raster.crs())
@@ -33,7 +34,7 @@ def render(scene, package, picture):
         "same_crs": vector.crs() == raster.crs(),
         "extent": raster.extent().toRectF().getCoords(),
         "categories": [category.label() for category in vector.renderer().categories()],
-        "coverage": QgsVectorLayer(f"{package}|layername=coverage").renderer().type(),
+        "coverage": coverage.renderer().type(),
     }
 
 

@@ -19,7 +19,20 @@ from aerofield.export import layers
 from aerofield.net.modelfile import load_model, save_model
 from tests.helpers import assert_same, noise, quads_of, share_kept, utm, write_raster
 
-COLUMNS = "label score heading_deg heading_conf axis_deg length_m width_m lon lat cut scene geometry".split()
+COLUMNS = [
+    "label",
+    "score",
+    "heading_deg",
+    "heading_conf",
+    "axis_deg",
+    "length_m",
+    "width_m",
+    "lon",
+    "lat",
+    "cut",
+    "scene",
+    "geometry",
+]
 SUFFIXES = ["gpkg", "geojson", "parquet", "fgb", "shp", "csv"]
 
 

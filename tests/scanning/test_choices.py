@@ -1,6 +1,7 @@
 """Thresholds, classes, areas of interest and scale."""
 
 import json
+from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -44,10 +45,14 @@ def test_a_typo_gets_the_nearest_class(scene, typo, hint):
         aerofield.scan(scene, classes=[typo])
 
 
-@pytest.mark.parametrize(("name", "crs"), [("a.gpkg", CRS), ("a.geojson", 4326), ("a.shp", 3857)])
+@pytest.mark.parametrize(
+    ("name", "crs"), [("a.gpkg", CRS), ("a.geojson", 4326), ("a!b;.shp", 3857)]
+)
 def test_an_aoi_keeps_the_objects_centred_in_it(tmp_path, scene, found, name, crs):
     area = shapely.Point(utm(220).c, utm(0, 600).f).buffer(30)
-    geopandas.GeoSeries([area], crs=CRS).to_crs(crs).to_file(tmp_path / name)
+    geopandas.GeoSeries([area], crs=CRS).to_crs(crs).to_file(tmp_path / f"plain{Path(name).suffix}")
+    for part in list(tmp_path.iterdir()):
+        part.rename(part.with_stem(Path(name).stem))
     inside = aerofield.scan(scene, tmp_path / "out.gpkg", aoi=tmp_path / name)
     expected = found[found.centroid.within(area)]
     assert len(inside) == len(expected) > 20

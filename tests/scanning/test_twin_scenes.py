@@ -12,7 +12,15 @@ from rasterio.vrt import WarpedVRT
 import aerofield
 from aerofield.demo.scene import CRS, GSD
 from tests.helpers import (
-    SHARED, assert_same, confident, matches, needs_shared, share_kept, turn_between, utm, write_raster,
+    SHARED,
+    assert_same,
+    confident,
+    matches,
+    needs_shared,
+    share_kept,
+    turn_between,
+    utm,
+    write_raster,
 )  # fmt: skip
 
 REAL = sorted(SHARED.glob("dota-mini/val/images/*"))

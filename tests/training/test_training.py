@@ -1,0 +1,154 @@
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+import aerofield
+from aerofield.boxes import to_quads
+from aerofield.classes import ObjectClass
+from aerofield.errors import OptionError
+from aerofield.fields.layout import FieldLayout
+from aerofield.net.modelfile import load_model
+from aerofield.net.spec import NetConfig
+from aerofield.training import loop, sampling
+from aerofield.training.recipe import Recipe, read_recipe
+from aerofield.training.sampling import Crop, CropSampler
+from aerofield.training.shards import Objects, Shards
+from aerofield.training.targets import make_target
+from aerofield.training.trainer import Trainer
+from tests.helpers import ROOT, run, write_raster
+
+LAYOUT = FieldLayout((ObjectClass("ship", has_front=True),))
+SMALL = NetConfig(widths=(16, 16, 16, 16), depths=(1, 1, 1, 1), head_widths=(16, 16, 16))
+
+
+def quick(steps):
+    return Recipe(
+        steps,
+        batch_size=8,
+        crop=64,
+        turn_rate=0.02,
+        encoder_turn_rate=0.02,
+        learning_rate=0.01,
+        pretrained=False,
+        net=SMALL,
+    )
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """White ships with red bows, on a dark sea."""
+    folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    for split in ("train", "val"):
+        middles = np.indices((8, 8)).reshape(2, -1).T * 50 + 30 + rng.uniform(-8, 8, (64, 2))
+        quads = to_quads(
+            np.column_stack([middles, np.tile([28, 12], (64, 1)), rng.uniform(0, 7, 64)])
+        )
+        bows = np.concatenate([quads[:, :2], 0.7 * quads[:, 1::-1] + 0.3 * quads[:, 2:]], axis=1)
+        image = rng.integers(20, 60, (416, 416, 3), np.uint8)
+        for shapes, colour in ((quads, (240, 240, 240)), (bows, (170, 20, 20))):
+            cv2.fillPoly(
+                image, list(((shapes - 0.5) * 16).astype(np.int32, order="C")), colour, shift=4
+            )
+        write_raster(folder / split / "images" / "a.tif", image.transpose(2, 0, 1), crs=None)
+        (folder / split / "labelTxt").mkdir()
+        np.savetxt(
+            folder / split / "labelTxt" / "a.txt", quads.reshape(-1, 8), "%.1f " * 8 + "ship 0"
+        )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def shards(data, tmp_path_factory):
+    return aerofield.train(
+        data, tmp_path_factory.mktemp("packed") / "m.safetensors", pack_only=True
+    )
+
+
+def test_it_learns(data, tmp_path):
+    model = aerofield.train(data, tmp_path / "m.safetensors", recipe=quick(400), device="cpu")
+    scores = aerofield.evaluate(data, model)
+    assert scores["map50"] > 80
+    assert scores["heading_median_deg"] < 20
+    assert load_model(model).spec.layout.names == ["ship"]
+    assert list(tmp_path.iterdir()) == [model]
+
+
+def test_boxes_and_fronts_follow_their_pixels(shards, monkeypatch):
+    monkeypatch.setattr(sampling, "vary_photometry", lambda rgb, _: rgb)
+    sampler, rng, seen = CropSampler(Shards(shards), LAYOUT, 128), np.random.default_rng(0), []
+    for crop in (sampler.draw(rng) for _ in range(40)):
+        quads = to_quads(crop.objects.boxes[crop.objects.boxes[:, 2] > 20])
+        for quad in quads[((quads > 0) & (quads < 128)).all(axis=(1, 2))]:
+            bow, stern = (
+                share * quad[:2].mean(axis=0) + (1 - share) * quad[2:].mean(axis=0)
+                for share in (0.86, 0.14)
+            )
+            seen.append([crop.rgb[int(y), int(x)] for x, y in (bow, stern)])
+    bows, sterns = np.array(seen, int).transpose(1, 0, 2)
+    assert len(seen) > 50
+    assert (bows[:, 0] > bows[:, 1] + 60).all()
+    assert (sterns > 180).all()
+
+
+@pytest.mark.parametrize(
+    ("flag", "is_taught", "has_front"), [(0, 1, 1), (1, 1, 1), (2, 0, 0), (3, 1, 0)]
+)
+def test_what_each_flag_teaches(flag, is_taught, has_front):
+    objects = Objects(np.array([[30.0, 30, 24, 12, 0]]), np.array([0]), np.array([flag]))
+    crop = Crop(np.zeros((64, 64, 3), np.uint8), objects, np.array([True]))
+    target = make_target([crop], LAYOUT, LAYOUT.bands[0], np.ones(1))
+    assert target.centres.max() == is_taught
+    assert (target.centre_weights[7 * 16 + 7] > 0) == is_taught
+    assert (target.direction_weights.sum() > 0) == has_front
+
+
+def test_an_interrupted_run_carries_on_to_the_same_weights(shards, tmp_path, monkeypatch):
+    whole = aerofield.train(shards, tmp_path / "whole.safetensors", recipe=quick(6), device="cpu")
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    step, taken = Trainer.step, []
+
+    def interrupted(trainer, *batch):
+        taken.append(trainer.steps_done)
+        if len(taken) == 4:
+            raise KeyboardInterrupt
+        return step(trainer, *batch)
+
+    monkeypatch.setattr(Trainer, "step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        aerofield.train(shards, tmp_path / "m.safetensors", recipe=quick(6), device="cpu")
+    resumed = aerofield.train(shards, tmp_path / "m.safetensors", recipe=quick(6), device="cpu")
+    assert taken == [0, 1, 2, 3, 3, 4, 5]
+    torch.testing.assert_close(
+        *(load_model(path).build().state_dict() for path in (whole, resumed))
+    )
+
+
+def test_shards_train_without_gdal(shards, tmp_path):
+    (tmp_path / "r.toml").write_text("pretrained = false\ncrop = 64\nbatch_size = 4")
+    code = (
+        "import sys; sys.modules.update(dict.fromkeys(['rasterio', 'pyogrio', 'pyproj', 'shapely']));"
+        "from aerofield.cli.main import main; main()"
+    )
+    arguments = ["train", shards, "-o", "m.safetensors", "--recipe", "r.toml", "--steps", "2"]
+    subprocess.check_call([sys.executable, "-c", code, *arguments], cwd=tmp_path)
+    assert "steps: 2" in run("info", tmp_path / "m.safetensors").stdout
+
+
+def test_the_shipped_model_was_made_by_the_shipped_recipe():
+    recipe, spec = read_recipe(ROOT / "recipes" / "default.toml"), load_model().spec
+    assert (recipe.net, recipe.licence, recipe.steps) == (
+        spec.net,
+        spec.licence,
+        spec.training["steps"],
+    )
+
+
+@pytest.mark.parametrize("text", ["stepz = 3", "crop = 100", "steps = 'many'", "= ="])
+def test_a_bad_recipe_is_refused(tmp_path, text):
+    (tmp_path / "r.toml").write_text(text)
+    with pytest.raises(OptionError, match="recipe"):
+        read_recipe(tmp_path / "r.toml")
