@@ -16,12 +16,10 @@ from aerofield.errors import DatasetError, OptionError, SceneError
 from aerofield.metrics.detection_files import read_detections
 from aerofield.metrics.scores import Claims, Judged, judge, summarise
 from aerofield.net.modelfile import load_model
-from aerofield.scanning.engines import open_engine
 from aerofield.scanning.execution import execute
 from aerofield.scanning.ledger import Ledger
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.planning import make_plan
-from aerofield.scanning.results import conclude
 
 MIN_SCORE = 0.05
 NO_CLAIMS = Claims(np.empty((0, 4, 2)), np.empty(0, str), np.empty(0), np.empty(0))
@@ -77,14 +75,11 @@ def _scan(
         readings[str(scene.image.absolute())] = replace(settings.reading, gsd=gsd)
     plan, claims = make_plan(readings, spec, options), {}
     with closing(Ledger(None)) as ledger:
-        if not plan.failures:
-            with open_engine(model, options) as engine:
-                entries = execute(plan, model, engine, ledger, options)
-        if plan.failures:
+        results = None if plan.failures else execute(plan, model, ledger, options)
+        if plan.failures or not results:
             raise SceneError(next(iter(plan.failures.values())))
-        for canvas, listed in zip(plan.canvases, entries, strict=True):
-            findings = (ledger.get(key) for key, _ in listed)
-            objects = conclude(canvas, findings, plan, spec, settings).objects
+        for outcome in results.outcomes():
+            canvas, objects = outcome.canvas, outcome.objects
             quads = canvas.to_source(to_quads(objects.boxes), canvas.sources[0])
             headings = np.where(
                 spec.layout.has_front[objects.class_ids], front_angles(quads), np.nan

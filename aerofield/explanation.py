@@ -65,7 +65,7 @@ def _scene(path: str, spec: ModelSpec, settings: Settings) -> Facts:
     source = describe(path, settings.reading)
     imagery = Imagery(source)
     sides = "{:.3g} x {:.3g} m on the ground".format(*np.hypot(*source.pixel_axes))
-    facts = {
+    facts: Facts = {
         "scene": without_secrets(path),
         "size": f"{source.shape[1]:,} x {source.shape[0]:,} px, {source.dtype}",
         "place": _place(source.georeference),

@@ -26,7 +26,7 @@ class Commands(click.Group):
         except click.UsageError as error:
             raise click.UsageError(error.format_message()) from error
         except KeyboardInterrupt:
-            click.echo("\nStopped. The same command carries on from here.", err=True)
+            click.echo("\nStopped. A scan or a training run carries on when given again.", err=True)
             ctx.exit(130)
 
 

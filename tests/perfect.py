@@ -38,7 +38,9 @@ class PerfectRuntime:
         field = paint(boxes, self.class_ids, LAYOUT, band, (side, side))[None]
         heights = field[..., :classes].clip(1e-6, 1 - 1e-6)
         field[..., :classes] = np.log(heights / (1 - heights))
-        live = np.flatnonzero(field.reshape(side, -1) > live_limits(LAYOUT, floor, side))
+        live = np.flatnonzero(
+            field.reshape(side, -1) > live_limits(classes, LAYOUT.channels, floor, side)
+        )
         return gather_cells(field, live, LAYOUT.vote_channels(np.arange(classes)))[0]
 
 

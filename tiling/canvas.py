@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -79,7 +80,16 @@ class Canvas:
         area = (self.area & shapely.box(*span)).buffer(0)
         return replace(self.keeping(self.touching(span)), area=area, aoi=None)
 
+    @cached_property
+    def _box(self) -> Span | None:
+        """The area, in the usual case that it is a rectangle."""
+        if self.area.is_empty or self.area.area < self.area.envelope.area:
+            return None
+        return Span.around(np.reshape(self.area.bounds, (2, 2)))
+
     def worth_reading(self, spans: Sequence[Span], reduction: int = 1) -> list[Span]:
+        if box := self._box:
+            return [span for span in spans if not span.scaled(reduction).clipped(box).is_empty]
         # Shrunk, so that a span that only touches the area does not count.
         inner = np.array(spans, float).reshape(-1, 4) * reduction + [0.25, 0.25, -0.25, -0.25]
         hits = shapely.intersects(self.area, shapely.box(*inner.T))
@@ -97,8 +107,7 @@ def plan_canvas(sources: Sequence[Source], gsd_range: tuple[float, float] | None
     linear = _steps(first, gsd_range)
     outlines = [_to_anchor(Span.of(s.shape).outline(8), s, first.georeference) for s in sources]
     corners = Span.around(np.concatenate(outlines)).outline() @ np.linalg.inv(linear).T
-    x, y = linear @ corners.min(axis=0)
-    to_anchor = Affine(*linear[0].tolist(), float(x), *linear[1].tolist(), float(y))
+    to_anchor = Affine(*np.column_stack([linear, linear @ corners.min(axis=0)]).ravel().tolist())
     extent = Span.around(corners - corners.min(axis=0))
     pixel = float(np.sqrt(abs(np.linalg.det(first.pixel_axes @ linear))))
     canvas = Canvas(

@@ -87,3 +87,12 @@ def open_raster(path: str, **options: Any) -> DatasetReader:
 def block_cache() -> rasterio.Env:
     """GDAL's cache would grow to a twentieth of the machine's memory, on blocks read only once."""
     return rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES)
+
+
+def block_place(dataset: DatasetReader, band: int, row: int, col: int) -> tuple[int, int]:
+    """The offset and size of a TIFF block in its file; zeros if it was never written."""
+    offset, size = (
+        int(dataset.get_tag_item(f"BLOCK_{item}_{col}_{row}", "TIFF", bidx=band) or 0)
+        for item in ("OFFSET", "SIZE")
+    )
+    return offset, size

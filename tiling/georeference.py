@@ -22,6 +22,10 @@ def apply(transform: Affine, points: Points) -> Points:
     return np.stack([a * x + b * y + c, d * x + e * y + f], axis=-1)
 
 
+def as_matrix(transform: Affine) -> Points:
+    return np.reshape(list(transform), (3, 3))
+
+
 @dataclass(frozen=True)
 class Georeference:
     crs: str | None = None
@@ -69,7 +73,7 @@ class Georeference:
         return RPCTransformer(rpcs, rpc_height=rpcs.height_off, rpc_pixel_error_threshold=0.001)
 
     def pixel_axes(self, pixel: Points) -> Points:
-        """A 2x2 matrix whose columns are one pixel rightwards and one downwards, as (east, north)."""
+        """Columns for one pixel rightwards and one downwards, as (east, north)."""
         points = self.to_map(pixel + np.array([[0, 0], [16, 0], [0, 16]]))
         return ground.offsets(points[:1], points[1:], self.crs).T / 16
 

@@ -1,6 +1,7 @@
 """Overlapping tiles, and the regions that share them out."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -64,10 +65,12 @@ class Span(NamedTuple):
 
     def outline(self, steps: int = 1) -> NDArray[np.floating]:
         """Points around its edge, clockwise from the top left, ``steps`` to a side."""
-        xs = [self.left, self.right, self.right, self.left, self.left]
-        ys = [self.top, self.top, self.bottom, self.bottom, self.top]
-        places = np.arange(4 * steps) / steps
-        return np.column_stack([np.interp(places, range(5), corners) for corners in (xs, ys)])
+        left, top, right, bottom = self
+        corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)], float)
+        if steps == 1:
+            return corners
+        sides = np.linspace(corners, np.roll(corners, -1, axis=0), steps, endpoint=False, axis=1)
+        return sides.reshape(-1, 2)
 
 
 @dataclass(frozen=True)
@@ -107,11 +110,13 @@ class TileGrid:
 
     def weights(self, axis: int, start: int, stride: int) -> NDArray[np.floating]:
         """How much each cell along a tile counts. Over all tiles, a cell's weights sum to 1."""
-        middles = (np.arange(self.size // stride, dtype=np.float32) + 0.5) * stride
-        room = np.full_like(middles, np.inf)
-        if start > 0:
-            room = middles
-        if start < (self.count(axis) - 1) * self.step:
-            room = np.minimum(room, self.size - middles)
-        depth = np.minimum(room / max(self.overlap, 1e-3), 1)
-        return depth**2 * (3 - 2 * depth)
+        is_last = start >= (self.count(axis) - 1) * self.step
+        return _ramps(self.size // stride, self.overlap / stride, start > 0, not is_last)
+
+
+@lru_cache(64)
+def _ramps(cells: int, overlap: float, rises: bool, falls: bool) -> NDArray[np.floating]:
+    middles, far = np.arange(cells, dtype=np.float32) + 0.5, np.full(cells, np.inf, np.float32)
+    room = np.minimum(middles if rises else far, middles[::-1] if falls else far)
+    depth = np.minimum(room / max(overlap, 1e-3), 1)
+    return depth**2 * (3 - 2 * depth)

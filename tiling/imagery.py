@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from aerofield.errors import SceneError
 from aerofield.tiling.grid import Span
-from aerofield.tiling.rasterfile import RasterFile, Raw
-from aerofield.tiling.source import Source
+from aerofield.tiling.rasterfile import RasterFile
+from aerofield.tiling.source import Raw, Source
 from aerofield.tiling.stretch import PATCH, Stretch, fit_stretch, to_patches
 from aerofield.tiling.vacancy import occupied_blocks
 
@@ -26,14 +26,15 @@ SPECK_METRES, SPECK_PIXELS = 6, 25
 
 
 class Imagery:
-    """Samples the file once, always at the same places, to settle its stretch and its alpha band."""
+    """Samples the file once, always at the same places, to settle its stretch and alpha."""
 
     def __init__(self, source: Source) -> None:
         self.source, self.file = source, RasterFile(source)
         self._colours = len(source.bands.indexes)
         self.alpha_is_mask = source.bands.alpha is not None and not self._alpha_is_infrared()
         if source.stretch or source.bands.palette:
-            self.stretch = Stretch.even(*source.stretch or (0, 255), self._colours)
+            low, high = source.stretch or (0, 255)
+            self.stretch = Stretch.even(low, high, self._colours)
         else:
             self.stretch = fit_stretch(self._patches())
 

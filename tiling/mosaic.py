@@ -20,7 +20,7 @@ class Cells(NamedTuple):
     strengths: NDArray[np.floating]
     vectors: NDArray[np.floating]
 
-    def take(self, which: NDArray[Any]) -> "Cells":
+    def take(self, which: NDArray[Any] | slice) -> "Cells":
         return Cells(*(column[which] for column in self))
 
     def keys(self) -> NDArray[np.int64]:
@@ -41,6 +41,8 @@ ROW = 1 << 25
 
 def feather(cells: Cells, tile: Span, grid: TileGrid, stride: int) -> Cells:
     """Move a tile's cells to their place in the mosaic, fading them towards its neighbours."""
+    if not len(cells.rows):
+        return cells
     down, across = grid.weights(0, tile.top, stride), grid.weights(1, tile.left, stride)
     return cells._replace(
         rows=cells.rows + tile.top // stride,

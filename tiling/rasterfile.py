@@ -1,49 +1,39 @@
 """A source's raw bands and mask, for many threads at once."""
 
-import tempfile
-import threading
 import time
-import weakref
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from aerofield.errors import SceneError
 from aerofield.tiling.gdal import is_remote, open_raster, reading
 from aerofield.tiling.grid import Shape, Span
-from aerofield.tiling.source import Source
+from aerofield.tiling.jpeg_tiles import JpegTiles
+from aerofield.tiling.source import Raw, Source
+from aerofield.tiling.spool import Spool
 
 REMOTE_RETRY_SECONDS = (0.5, 2)
-SPOOL_ROWS = 128
-SPOOL_MEMORY_BYTES = 48 << 20
-
-
-class Raw(NamedTuple):
-    bands: NDArray[Any]
-    """(bands, rows, cols): the chosen ones, then alpha."""
-    mask: NDArray[Any] | None
-    """Zero where the mask band hides a pixel."""
 
 
 class RasterFile:
-    """A handle serves one thread, so each read borrows one."""
-
     def __init__(self, source: Source) -> None:
         self.source = source
         alpha = source.bands.alpha
         self._indexes = [*source.bands.indexes, *([alpha] if alpha else [])]
-        self._idle: dict[int | None, list[DatasetReader]] = defaultdict(list)
-        self._spool = None
-        if source.is_striped:
-            self._spool = Spool(source, len(self._indexes))
+        self._handles = Handles(source.path)
+        self._spool = Spool(source, len(self._indexes)) if source.is_striped else None
+        self._jpeg = JpegTiles(source.path, self._handles.borrow) if source.has_jpeg_tiles else None
 
     def shape(self, overview: int | None) -> Shape:
-        return self.source.shape if overview is None else self._borrow(overview, lambda d: d.shape)
+        return (
+            self.source.shape
+            if overview is None
+            else self._handles.borrow(lambda d: d.shape, overview)
+        )
 
     def read(self, span: Span, overview: int | None = None) -> Raw:
         if self._spool and overview is None:
@@ -51,96 +41,42 @@ class RasterFile:
         return self._decode(span, overview)
 
     def _decode(self, span: Span, overview: int | None = None) -> Raw:
+        quick = self._jpeg.read(span) if self._jpeg and overview is None else None
+        if quick is not None and self._indexes != [1, 2, 3]:
+            quick = quick[np.subtract(self._indexes, 1)]
+        if quick is not None and not self.source.has_mask:
+            return Raw(quick, None)
         window = Window(span.left, span.top, *span.shape[::-1])
 
         def read(dataset: DatasetReader) -> Raw:
-            bands = dataset.read(self._indexes, window=window)
+            bands = dataset.read(self._indexes, window=window) if quick is None else quick
             if not self.source.has_mask:
                 return Raw(bands, None)
             return Raw(bands, dataset.read_masks(self._indexes[0], window=window))
 
         for pause in REMOTE_RETRY_SECONDS if is_remote(self.source.path) else ():
             try:
-                return self._borrow(overview, read)
+                return self._handles.borrow(read, overview)
             except SceneError:
                 time.sleep(pause)
-        return self._borrow(overview, read)
+        return self._handles.borrow(read, overview)
 
-    def _borrow(self, overview: int | None, use: Callable[[DatasetReader], Any]) -> Any:
-        with reading(self.source.path):
+
+class Handles:
+    """A handle serves one thread, so each use borrows one."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._idle: dict[int | None, list[DatasetReader]] = defaultdict(list)
+
+    def borrow(self, use: Callable[[DatasetReader], Any], overview: int | None = None) -> Any:
+        with reading(self._path):
             try:
                 dataset = self._idle[overview].pop()
             except IndexError:
                 options = {} if overview is None else {"overview_level": overview}
-                dataset = open_raster(self.source.path, **options)
+                dataset = open_raster(self._path, **options)
             result = use(dataset)
         # Only after success: a handle that met damage may have cached it as pixels.
         self._idle[overview].append(dataset)
         return result
-
-
-class Spool:
-    """Rows that have been decoded, kept so that a striped file is decoded only once."""
-
-    def __init__(self, source: Source, bands: int) -> None:
-        self._source = source
-        self._shape = (bands + source.has_mask, *source.shape)
-        self._dtype = np.dtype(source.dtype)
-        self._rows = -(-SPOOL_ROWS // source.block_shape[0]) * source.block_shape[0]
-        self._done: set[int] = set()
-        self._locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
-        self._memory = None
-        if (size := np.prod(self._shape) * self._dtype.itemsize) <= SPOOL_MEMORY_BYTES:
-            self._memory = np.empty(self._shape, self._dtype)
-        else:
-            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-            self._file.truncate(size)
-            self._file_lock = threading.Lock()
-
-    def read(self, span: Span, decode: Callable[[Span], Raw]) -> Raw:
-        first = 0 if self._source.is_stream else span.top // self._rows
-        wanted = [c for c in range(first, -(-span.bottom // self._rows)) if c not in self._done]
-        # First the rows that no other thread is at, so that all threads decode.
-        for waits in (True,) if self._source.is_stream else (False, True):
-            for chunk in wanted:
-                self._fill(chunk, decode, waits)
-        planes = np.array(self._planes()[:, *span.within(Span.of(self._source.shape))])
-        return Raw(planes[:-1], planes[-1]) if self._source.has_mask else Raw(planes, None)
-
-    def _planes(self) -> NDArray[Any]:
-        if self._memory is not None:
-            return self._memory
-        # Mapped afresh for each read, so that the pages do not stay in this process's memory.
-        with self._file_lock:
-            return np.memmap(self._file, self._dtype, "r", shape=self._shape)
-
-    def _fill(self, chunk: int, decode: Callable[[Span], Raw], waits: bool) -> None:
-        if not self._locks[chunk].acquire(blocking=waits):
-            return
-        try:
-            if chunk not in self._done:
-                _, height, width = self._shape
-                top = chunk * self._rows
-                bands, mask = decode(Span(0, top, width, min(top + self._rows, height)))
-                masks = [] if mask is None else [(mask > 0).astype(self._dtype)]
-                for plane, rows in enumerate([*bands, *masks]):
-                    self._store(plane, top, rows)
-                self._done.add(chunk)
-        finally:
-            self._locks[chunk].release()
-
-    def _store(self, plane: int, top: int, rows: NDArray[Any]) -> None:
-        if self._memory is not None:
-            self._memory[plane, top : top + len(rows)] = rows
-            return
-        try:
-            with self._file_lock:
-                self._file.seek((plane * self._shape[1] + top) * rows[0].nbytes)
-                rows.tofile(self._file)
-        except OSError as error:
-            raise SceneError(
-                f"No room in {tempfile.gettempdir()} to unpack {self._source.path}: "
-                "free some, or set TMPDIR to a larger disk",
-                self._source.path,
-            ) from error

@@ -24,7 +24,8 @@ from aerofield.tiling.source import Source
 BLOCK = 512
 FULL_SIZE_BYTES = 96 << 20
 REDUCED_BYTES = 176 << 20
-OPEN_SOURCES = 8
+OPEN_SOURCE_BYTES = 256 << 20
+BLACK = np.zeros((BLOCK, BLOCK, 3), np.uint8)
 
 Footprints = dict[str, shapely.Geometry]
 """The valid pixels of each source, by its path."""
@@ -43,7 +44,7 @@ class Reader:
     """
 
     def __init__(self, reductions: Iterable[int] = ()) -> None:
-        self._imagery: Memo[Imagery] = Memo(OPEN_SOURCES)
+        self._imagery: Memo[Imagery] = Memo(OPEN_SOURCE_BYTES, _weigh_source)
         self._blocks: dict[int, Memo[Block]] = {
             reduction: Memo(
                 FULL_SIZE_BYTES if reduction == 1 else REDUCED_BYTES,
@@ -53,7 +54,8 @@ class Reader:
         }
 
     def close(self) -> None:
-        for memo in (self._imagery, *self._blocks.values()):
+        self._imagery.clear()
+        for memo in self._blocks.values():
             memo.clear()
 
     def imagery(self, source: Source) -> Imagery:
@@ -62,8 +64,10 @@ class Reader:
     def read(self, canvas: Canvas, span: Span, reduction: int = 1) -> Rgb:
         """``span`` counts reduced pixels, and may hang over the canvas's edge."""
         kept = max(level for level in self._blocks if level <= reduction)
-        rgb = np.zeros((*span.shape, 3), np.uint8)
-        for block in canvas.worth_reading(span.scaled(reduction).blocks(BLOCK)):
+        touched = span.scaled(reduction).blocks(BLOCK)
+        blocks = canvas.worth_reading(touched)
+        rgb = (np.empty if len(blocks) == len(touched) else np.zeros)((*span.shape, 3), np.uint8)
+        for block in blocks:
             place = Span(*(edge // reduction for edge in block))
             shared, rest = place.clipped(span), reduction // kept
             pixels = shrink(self._block(canvas, block, kept).rgb, rest, rest)
@@ -101,16 +105,22 @@ class Reader:
         return levels
 
     def _compose(self, canvas: Canvas, block: Span, sources: list[Source]) -> Block:
-        rgb, footprints = np.zeros((BLOCK, BLOCK, 3), np.uint8), {}
+        rgb, footprints = BLACK, {}
         # Last to first, each painting over the one before: two files' pixels are never blended.
         for source in reversed(sources):
             pixels, valid = resample(self.imagery(source), canvas, block)
             if valid is None:
                 rgb, footprints[source.path] = pixels, shapely.box(*block)
             elif valid.any():
-                cv2.copyTo(pixels, valid.view(np.uint8), rgb)
+                rgb = np.asarray(cv2.copyTo(pixels, valid.view(np.uint8), rgb.copy()))
                 footprints[source.path] = _outline(valid, block)
         return Block(rgb, footprints)
+
+
+def _weigh_source(imagery: Imagery) -> int:
+    """Its caches hold at most its own pixels; the least weight limits the files that are open."""
+    rows, cols = imagery.source.shape
+    return min(max(rows * cols * 4 * np.dtype(imagery.source.dtype).itemsize, 8 << 20), 48 << 20)
 
 
 def _outline(valid: Mask, block: Span) -> shapely.Geometry:

@@ -32,12 +32,14 @@ def shrink(image: Any, across: int, down: int) -> Any:
 def resample(imagery: Imagery, canvas: Canvas, block: Span) -> tuple[Rgb, Mask | None]:
     """Colour and validity over ``block``, which is small enough to map to the source linearly."""
     source = imagery.source
-    corners = canvas.to_source(block.outline(), source)
+    outline = block.outline()
+    corners = canvas.to_source(outline, source)
+    x, y = (round(value) for value in corners[0].tolist())
+    if np.abs(corners - outline - (x - block.left, y - block.top)).max() < 1e-3:
+        return _copy(imagery, Span(x, y, x + block.shape[1], y + block.shape[0]))
+
     steps = np.column_stack([corners[1] - corners[0], corners[3] - corners[0]]) / block.shape[::-1]
     placement = np.column_stack([steps, corners[0]])
-    if np.abs(corners - corners[0].round() - (block.outline() - block[:2])).max() < 1e-3:
-        return _copy(imagery, Span.around(corners))
-
     reduction = np.hypot(*steps.T) * ALIASING
     usable = [n for n, factor in enumerate(source.overviews) if factor <= reduction.min()]
     overview = max(usable, key=source.overviews.__getitem__, default=None)

@@ -3,18 +3,21 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader
 
 from aerofield.errors import OptionError, SceneError
 from aerofield.tiling import ground
 from aerofield.tiling.bands import Bands, choose_bands
-from aerofield.tiling.gdal import is_remote, open_raster, reading, without_secrets
+from aerofield.tiling.gdal import block_place, is_remote, open_raster, reading, without_secrets
 from aerofield.tiling.georeference import Georeference
 from aerofield.tiling.grid import Shape
 from aerofield.tiling.ground import Points
+from aerofield.tiling.jpeg_tiles import has_jpeg_tiles
 
 MAX_SIDE = 10_000_000
 MIN_GSD = 0.003
@@ -40,6 +43,13 @@ class ReadOptions:
             raise OptionError(f"--gsd takes a pixel's size in metres, {MIN_GSD} or more: 0.3")
 
 
+class Raw(NamedTuple):
+    bands: NDArray[Any]
+    """(bands, rows, cols): the chosen ones, then alpha."""
+    mask: NDArray[Any] | None
+    """Zero where the mask band hides a pixel."""
+
+
 @dataclass(frozen=True)
 class Source:
     """One raster file. It is small, and can be sent to a worker."""
@@ -58,6 +68,7 @@ class Source:
     overviews: tuple[int, ...]
     block_shape: Shape
     is_stream: bool
+    has_jpeg_tiles: bool
     files: tuple[str, ...]
 
     @property
@@ -110,6 +121,7 @@ def describe(path: str, options: ReadOptions) -> Source:
             overviews=() if _is_stream(dataset) else tuple(dataset.overviews(first + 1)),
             block_shape=dataset.block_shapes[first],
             is_stream=_is_stream(dataset),
+            has_jpeg_tiles=has_jpeg_tiles(dataset) and not is_remote(path),
             files=tuple(dataset.files),
         )
 
@@ -135,10 +147,7 @@ def _refuse_unusable(dataset: DatasetReader, name: str) -> None:
 def _refuse_truncated(dataset: DatasetReader, name: str) -> None:
     """A download that stopped short is known by its last block, without scanning up to it."""
     rows, cols = dataset.block_shapes[0]
-    last = f"{(dataset.width - 1) // cols}_{(dataset.height - 1) // rows}"
-    offset, size = (
-        int(dataset.get_tag_item(f"BLOCK_{item}_{last}", "TIFF", bidx=dataset.count) or 0)
-        for item in ("OFFSET", "SIZE")
-    )
+    last = (dataset.height - 1) // rows, (dataset.width - 1) // cols
+    offset, size = block_place(dataset, dataset.count, *last)
     if offset + size > Path(dataset.name).stat().st_size:
         raise SceneError(f"{name} is truncated: copy or download it again")

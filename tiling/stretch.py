@@ -36,6 +36,8 @@ class Stretch:
 
     def apply(self, bands: NDArray[Any]) -> NDArray[np.uint8]:
         """(1 or 3, rows, cols) of any type to (rows, cols, 3)."""
+        if bands.dtype == np.uint8 and self == UNSTRETCHED and bands.strides[0] == 1:
+            return np.ascontiguousarray(bands.transpose(1, 2, 0))  # as the JPEG decoder left it
         planes = list(map(_to_bytes, bands, self.lows, self.highs))
         rgb = cv2.merge(planes * (3 // len(planes)))
         if self.gamma != 1:
@@ -43,6 +45,9 @@ class Stretch:
                 rgb, (np.linspace(0, 1, 256) ** self.gamma * 255).round().astype(np.uint8)
             )
         return np.asarray(rgb, np.uint8)
+
+
+UNSTRETCHED = Stretch.even(0, 255, 3)
 
 
 def _to_bytes(band: NDArray[Any], low: float, high: float) -> Any:
@@ -89,7 +94,7 @@ def fit_stretch(patches: NDArray[Any]) -> Stretch:
 
 
 def _landness(grey: NDArray[Any], brightness: NDArray[Any]) -> NDArray[Any]:
-    """How much each patch looks like land: rough for its brightness, but not mere noise or slope."""
+    """Land is rough for its brightness, in a way that is neither mere noise nor a slope."""
     near, far = (_roughness(grey, lag) for lag in (1, PATCH // 2))
     growth = far / np.maximum(near, 1e-20)
     pattern = np.interp(growth, [1.35, 2, 5, 7], [0.002, 1, 1, 0.002])
@@ -103,7 +108,7 @@ def _roughness(grey: NDArray[Any], lag: int) -> NDArray[Any]:
 
 
 def _gentle_stretch(low: float, high: float, bands: int) -> Stretch:
-    """Someone has already made 8-bit imagery look right, so only plain darkness or haze is undone."""
+    """8-bit imagery has been made to look right, so only plain darkness or haze is undone."""
     if high >= DARK_WHITE and low <= HAZY_BLACK:
         return Stretch.even(0, 255, bands)
     gain = min(max(200 / max(high - low, 1), 1), MAX_BYTE_GAIN)

@@ -1,16 +1,16 @@
 """Which parts of a huge raster hold nothing, learnt without decoding them."""
 
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.io import DatasetReader
 
-from aerofield.tiling.gdal import is_remote, open_raster, reading
+from aerofield.tiling.gdal import block_place, is_remote, open_raster, reading
 from aerofield.tiling.source import Source
 
 MIN_PIXELS = 200_000_000
+COMMONEST_SIZES = 4
 BLANK_COMPRESSION = 30
 """A block of one value shrinks by more than this, however it is compressed."""
 
@@ -41,38 +41,39 @@ def _vrt_sources(dataset: DatasetReader) -> NDArray[np.int64] | None:
 
 
 def _tiff_blocks(dataset: DatasetReader, source: Source) -> NDArray[np.int64] | None:
-    """Blocks that were never written are vacant, and so are all copies of a blank one."""
-    height, width = source.block_shape
-    rows, cols = -(-dataset.height // height), -(-dataset.width // width)
     is_interleaved = dataset.profile.get("interleave") == "pixel"
-    occupied = np.zeros((rows, cols), bool)
-    most = height * width * np.dtype(source.dtype).itemsize * dataset.count // BLANK_COMPRESSION
-    verdicts: dict[bytes, bool] = {}
-
-    def tag(item: str, band: int, row: int, col: int) -> int:
-        return int(dataset.get_tag_item(f"BLOCK_{item}_{col}_{row}", "TIFF", bidx=band) or 0)
-
-    with open(source.path, "rb", buffering=0) as file:
-        for band in source.bands.indexes[: 1 if is_interleaved else None]:
-            for row, col in np.argwhere(~occupied).tolist():
-                size = tag("SIZE", band, row, col)
-                if 0 < size <= most:
-                    file.seek(tag("OFFSET", band, row, col))
-                    if (packed := file.read(size)) not in verdicts and len(verdicts) < 256:
-                        window = dataset.block_window(band, row, col)
-                        if (window.height, window.width) == source.block_shape:
-                            verdicts[packed] = _is_blank(dataset, source, band, window)
-                    size *= not verdicts.get(packed, False)
-                occupied[row, col] = size > 0
-    if occupied.all():
+    indexes = list(source.bands.indexes)
+    groups = [indexes] if is_interleaved else [[band] for band in indexes]
+    vacant = np.logical_and.reduce([_vacant(dataset, source, bands) for bands in groups])
+    if not vacant.any():
         return None
-    corners = np.argwhere(occupied)[:, ::-1] * [width, height]
-    return np.column_stack(
-        [corners, np.minimum(corners + np.array([width, height]), dataset.shape[::-1])]
+    size = np.array(source.block_shape[::-1])
+    corners = np.argwhere(~vacant)[:, ::-1] * size
+    return np.column_stack([corners, np.minimum(corners + size, source.shape[::-1])])
+
+
+def _vacant(dataset: DatasetReader, source: Source, bands: list[int]) -> NDArray[np.bool_]:
+    """Blocks that were never written, and all copies of a blank one."""
+    grid = [-(-side // block) for side, block in zip(source.shape, source.block_shape, strict=True)]
+    places = [block_place(dataset, bands[0], row, col) for row, col in np.ndindex(*grid)]
+    offsets, sizes = np.array(places).T.reshape(2, *grid)
+    vacant = sizes == 0
+    plain = np.prod(source.block_shape) * np.dtype(source.dtype).itemsize * dataset.count
+    small, counts = np.unique(
+        sizes[~vacant & (sizes < plain / BLANK_COMPRESSION)], return_counts=True
     )
+    with open(source.path, "rb", buffering=0) as file:
 
+        def packed(row: int, col: int) -> bytes:
+            file.seek(offsets[row, col])
+            return file.read(sizes[row, col])
 
-def _is_blank(dataset: DatasetReader, source: Source, band: int, window: Any) -> bool:
-    is_interleaved = dataset.profile.get("interleave") == "pixel"
-    values = dataset.read(source.bands.indexes if is_interleaved else band, window=window)
-    return bool(np.all((values == (source.nodata or 0)) | (values != values)))
+        for size in small[np.argsort(-counts)[:COMMONEST_SIZES]]:
+            alike = np.argwhere(sizes == size).tolist()
+            values = dataset.read(bands, window=dataset.block_window(bands[0], *alike[0]))
+            is_whole = values.shape[1:] == source.block_shape
+            if is_whole and np.all((values == (source.nodata or 0)) | (values != values)):
+                blank = packed(*alike[0])
+                for row, col in alike:
+                    vacant[row, col] = packed(row, col) == blank
+    return vacant

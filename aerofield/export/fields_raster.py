@@ -19,7 +19,7 @@ from aerofield.files import replacing
 from aerofield.parallel import usable_cores
 from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.gdal import block_cache
-from aerofield.tiling.georeference import apply
+from aerofield.tiling.georeference import apply, as_matrix
 from aerofield.tiling.grid import Span
 from aerofield.tiling.mosaic import Cells
 
@@ -56,7 +56,7 @@ def write_fields(path: Path, canvas: Canvas, layout: FieldLayout, cells_in: Cell
 
 def _place(canvas: Canvas, stride: int) -> dict[str, Any]:
     if canvas.anchor.is_affine:
-        to_map = np.reshape(canvas.anchor.transform, (3, 3)) @ np.reshape(canvas.to_anchor, (3, 3))
+        to_map = as_matrix(canvas.anchor.transform) @ as_matrix(canvas.to_anchor)
         return {"crs": canvas.crs, "transform": Affine(*(to_map[:2] * [stride, stride, 1]).ravel())}
     rows, cols = np.meshgrid(*(np.linspace(0, side, 5) for side in canvas.shape))
     pixels = np.column_stack([cols.ravel(), rows.ravel()])
@@ -106,6 +106,6 @@ def _paint(near: list[tuple[int, Cells]], span: Span, layout: FieldLayout) -> ND
 
 def _to_compass(directions: NDArray[np.float32], canvas: Canvas, span: Span) -> Any:
     middle = apply(canvas.to_anchor, span.outline().mean(axis=0))
-    axes = canvas.anchor.pixel_axes(middle) @ np.reshape(canvas.to_anchor, (3, 3))[:2, :2]
+    axes = canvas.anchor.pixel_axes(middle) @ as_matrix(canvas.to_anchor)[:2, :2]
     turned = np.einsum("ij,jrc->irc", (axes / np.abs(axes).max()).astype(np.float32), directions)
     return turned / np.maximum(np.hypot(*turned), 1e-9)

@@ -37,7 +37,7 @@ def write_preview(path: Path, outcome: Outcome, layout: FieldLayout, title: str)
         whole = _view(reader, canvas, span, zoom, objects, layout)
         close_ups = [_view(reader, canvas, place, 1, objects, layout) for place in busiest]
     counts = np.bincount(objects.class_ids, minlength=len(layout.classes))
-    top = max(whole.height, LINE * (np.count_nonzero(counts) + 3) + GAP)
+    top = max(whole.height, LINE * (int(np.count_nonzero(counts)) + 3) + GAP)
     width = max(whole.width, len(close_ups) * (CLOSE_UP + GAP)) + LEGEND_WIDTH
     page = Image.new("RGB", (width, top + (CLOSE_UP + GAP) * bool(close_ups)), PAPER)
     page.paste(whole)

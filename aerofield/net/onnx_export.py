@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 
 from aerofield.errors import AerofieldError
 from aerofield.net.calibration import watch_convolutions
+from aerofield.net.fieldnet import PIXEL_SCALE
 from aerofield.net.modelfile import Model, load_model
 
 # Without VNNI, x86 adds two byte products in 16 bits. Weights of 7 bits cannot overflow that.
@@ -45,8 +46,8 @@ class Quantiser:
         convs = [node for node in self._graph.node if node.op_type == "Conv"]
         wanted = {conv.input[0]: span for conv, span in zip(convs, ranges, strict=True)}
         weights = {tensor.name: tensor for tensor in self._graph.initializer}
-        rounded: dict[str, str] = {}
-        for node in self._graph.node:
+        rounded = {convs[0].input[0]: self._pixels()}
+        for node in list(self._graph.node)[list(self._graph.node).index(convs[0]) :]:
             # A skip connection takes the rounded tensor too, so that no float copy is kept.
             node.input[:] = [rounded.get(name, name) for name in node.input]
             if node.op_type == "Conv":
@@ -58,6 +59,16 @@ class Quantiser:
         nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in self._nodes]
         self._graph.ClearField("node")
         self._graph.node.extend(nodes)
+
+    def _pixels(self) -> str:
+        """The tile's own bytes are the first convolution's levels.
+
+        Only in this order does OpenVINO run that convolution in int8, with no copy before it.
+        """
+        scale = self._constant("pixel.scale", np.array(PIXEL_SCALE, np.float32))
+        zero = self._constant("pixel.zero", np.array(0, np.uint8))
+        pixels = self._add("DequantizeLinear", [self._graph.input[0].name, scale, zero])
+        return self._add("Transpose", [pixels], perm=[0, 3, 1, 2])
 
     def _constant(self, name: str, value: NDArray[Any]) -> str:
         self._graph.initializer.append(numpy_helper.from_array(value, name))

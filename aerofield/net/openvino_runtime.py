@@ -59,25 +59,43 @@ class OpenVinoRuntime:
             self.compiled = core.import_model(blob, "CPU", config)
         except RuntimeError:  # a shared home, and a like-named processor with other instructions
             self.compiled = compile_graph()
-        self._layout = layout = model.spec.layout
+        layout = model.spec.layout
         self._vote_channels = layout.vote_channels(np.arange(len(layout.classes)))
-        self._requests: LifoQueue[Any] = LifoQueue()
+        self._requests: LifoQueue[Request] = LifoQueue()
         for _ in range(2 * cores):
-            self._requests.put(self.compiled.create_infer_request())
+            self._requests.put(Request(self.compiled))
 
     def live_cells(self, tiles: Sequence[Tile], floor: float) -> list[list[Cells]]:
         (tile,) = tiles
         request = self._requests.get()
         try:
-            fields = request.infer(tile.rgb[None], share_inputs=True, share_outputs=True)
-            return [[self._live(field, floor) for field in fields.values()]]
+            return [[self._live(field, floor) for field in request.run(tile.rgb)]]
         finally:
             self._requests.put(request)
 
     def _live(self, field: Any, floor: float) -> Cells:
-        limits = live_limits(self._layout, floor, field.shape[2])
+        limits = live_limits(len(self._vote_channels), field.shape[3], floor, field.shape[2])
         live = np.flatnonzero(field.reshape(-1, len(limits)) > limits)
         return gather_cells(field, live, self._vote_channels)[0]
+
+
+class Request:
+    """Owns its arrays from the start: two threads that each make a first tensor can deadlock."""
+
+    def __init__(self, compiled: Any) -> None:
+        openvino, self._request = import_openvino(), compiled.create_infer_request()
+        self._input = np.zeros(compiled.input().shape, np.uint8)
+        self._fields = [np.empty(port.shape, np.float32) for port in compiled.outputs]
+        ports = compiled.input(), *compiled.outputs
+        for port, array in zip(ports, (self._input, *self._fields), strict=True):
+            self._request.set_tensor(port, openvino.Tensor(array, shared_memory=True))
+
+    def run(self, rgb: Any) -> list[Any]:
+        """The fields are overwritten by the next run."""
+        self._input[0] = rgb
+        self._request.start_async()
+        self._request.wait()
+        return self._fields
 
 
 def _export(model: Model, is_int8: bool, tile: int) -> bytes:
@@ -85,7 +103,7 @@ def _export(model: Model, is_int8: bool, tile: int) -> bytes:
     with tempfile.TemporaryDirectory(prefix="aerofield-") as folder:
         source, graph = Path(folder, f"{model.name}.safetensors"), Path(folder, "graph.onnx")
         source.write_bytes(model.content)
-        arguments = [source, graph, str(tile), "int8" if is_int8 else "float"]
+        arguments = [str(source), str(graph), str(tile), "int8" if is_int8 else "float"]
         command = [sys.executable, "-P", "-m", "aerofield.net.onnx_export", *arguments]
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", check=False

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from aerofield.fields.layout import FieldLayout
+from aerofield.fields.layout import VOTE_CHANNELS
 from aerofield.net.devices import Device
 from aerofield.net.modelfile import Model
 from aerofield.tiling.grid import Span
 from aerofield.tiling.mosaic import Cells
+
+_NO_PLACES, _NO_VOTES = np.empty(0, np.int64), np.empty((0, VOTE_CHANNELS), np.float32)
+NO_CELLS = Cells(_NO_PLACES, _NO_PLACES, _NO_PLACES, _NO_VOTES[:, 0], _NO_VOTES)
 
 
 class Tile(NamedTuple):
@@ -37,10 +41,11 @@ def load_runtime(model: Model, device: Device, tile: int, cores: int) -> Runtime
     return TorchRuntime(model, device)
 
 
-def live_limits(layout: FieldLayout, floor: float, cols: int) -> NDArray[np.float32]:
+@lru_cache(16)
+def live_limits(classes: int, channels: int, floor: float, cols: int) -> NDArray[np.float32]:
     """What each value in a row of a field must exceed to be live. A vote never is."""
-    limits = np.full((cols, layout.channels), np.inf, np.float32)
-    limits[:, : len(layout.classes)] = math.log(floor / (1 - floor))
+    limits = np.full((cols, channels), np.inf, np.float32)
+    limits[:, :classes] = math.log(floor / (1 - floor))
     return limits.ravel()
 
 
@@ -49,10 +54,14 @@ def gather_cells(
 ) -> list[Cells]:
     """Pick the ``live`` flat places out of a batch of fields, in NumPy or on a Torch device."""
     count, rows, cols, channels = field.shape
+    if not len(live):
+        return [NO_CELLS] * count
     values, planes = field.reshape(-1), live % channels
     votes = to_host(values[(live - planes)[:, None] + vote_channels[planes]])
     heights = 1 / (1 + np.exp(-to_host(values[live])))
     images, *place, planes = np.unravel_index(to_host(live), (count, rows, cols, channels))
     cells = Cells(planes, place[0], place[1], heights, votes)
+    if count == 1:
+        return [cells]
     ends = np.searchsorted(images, np.arange(count + 1))
-    return [Cells(*(column[ends[n] : ends[n + 1]] for column in cells)) for n in range(count)]
+    return [cells.take(slice(ends[n], ends[n + 1])) for n in range(count)]

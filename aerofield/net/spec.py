@@ -55,7 +55,7 @@ class ModelSpec:
             tuple(SizeBand(**band) for band in saved["layout"]["bands"]),
             saved["layout"]["alpha"],
         )
-        parts = {
+        parts: dict[str, Any] = {
             "layout": layout,
             "net": NetConfig(**with_tuples(saved["net"])),
             "passes": tuple(Pass(**scale) for scale in saved["passes"]),

@@ -20,7 +20,7 @@ class TorchRuntime:
     def __init__(self, model: Model, device: Device) -> None:
         self._device = torch.device(device.name.removeprefix("torch-"))
         self._is_half = device.precision == "fp16"
-        self._layout = layout = model.spec.layout
+        layout = model.spec.layout
         self._net = model.build().to(self._device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._vote_channels = self._send(layout.vote_channels(np.arange(len(layout.classes))))
         self._turn = threading.Lock()
@@ -34,13 +34,13 @@ class TorchRuntime:
         # Always a full batch: kernels chosen for another size would round differently.
         batch = np.zeros((self.batch_size, *tiles[0].rgb.shape), np.uint8)
         np.stack([tile.rgb for tile in tiles], out=batch[: len(tiles)])
-        strides = []
+        strides, classes = [], len(self._vote_channels)
         with self._turn:
             with torch.autocast(self._device.type, torch.float16, self._is_half):
                 fields = self._net(self._send(batch))
             for field in fields:
                 field = field[: len(tiles)].float()
-                limits = self._send(live_limits(self._layout, floor, field.shape[2]))
+                limits = self._send(live_limits(classes, field.shape[3], floor, field.shape[2]))
                 live = (field.flatten(2) > limits).flatten().nonzero()[:, 0]
                 strides.append(gather_cells(field, live, self._vote_channels, _to_host))
         return [list(cells) for cells in zip(*strides, strict=True)]

@@ -46,7 +46,7 @@ class Ellipses(Table):
 
     @cached_property
     def spreads(self) -> Floats:
-        """Rows xx, xy, yy of the matrices whose eigenvalues are length squared and width squared."""
+        """Rows xx, xy, yy of the matrices whose eigenvalues are the sides squared."""
         cos, sin = self.votes[:, STRETCH].T
         stretch = np.sqrt(cos * cos + sin * sin) + 1e-9
         area = np.exp(2 * self.votes[:, LOG_SIZE])

@@ -44,8 +44,7 @@ def scan(
         with Job(paths, output, chosen) as job:
             common_crs = job.prepare().common_crs()
             report = job.run()
-            frames = job.layers(job.outcomes(), common_crs).frames()
-            detections = pandas.concat(frames, ignore_index=True)
+            detections = pandas.concat(job.frames(common_crs), ignore_index=True)
     if trouble := report.trouble():
         raise IncompleteScanError("\n".join(trouble), detections, report.failed)
     return detections

@@ -97,7 +97,8 @@ class ClusterEngine:
         self.device: Device = asked.result()
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Done]:
-        waiting, running, finished = iter(tasks), {}, as_completed(loop=self._client.loop)
+        running: dict[Any, Task] = {}
+        waiting, finished = iter(tasks), as_completed(loop=self._client.loop)
         try:
             while True:
                 room = TASKS_A_WORKER * max(len(self._client.nthreads()), 1) - len(running)

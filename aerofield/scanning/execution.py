@@ -9,24 +9,27 @@ from tqdm import tqdm
 from aerofield import __version__
 from aerofield.files import digest
 from aerofield.net.modelfile import Model
-from aerofield.scanning.engines import Engine, Task
+from aerofield.scanning.engines import Engine, Task, open_engine
 from aerofield.scanning.fingerprints import fingerprint
 from aerofield.scanning.ledger import Ledger
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.planning import Plan
 from aerofield.scanning.regions import Region, passes, plan_regions
-from aerofield.tiling.grid import Span
-
-Entries = list[tuple[str, Span]]
-"""A canvas's regions: each one's key in the ledger, and what it owns in the canvas's pixels."""
+from aerofield.scanning.results import Entries, Results
 
 BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:,.0f}/{total:,.0f} Mpx [{elapsed}, {remaining} left]"
 
 
-def execute(
+def execute(plan: Plan, model: Model, ledger: Ledger, options: ScanOptions) -> Results:
+    """Fill the ledger, and add to the plan's failures."""
+    with open_engine(model, options) as engine:
+        entries = _fill(plan, model, engine, ledger, options)
+    return Results(plan, model.spec, options.settings(), str(engine.device), ledger, entries)
+
+
+def _fill(
     plan: Plan, model: Model, engine: Engine, ledger: Ledger, options: ScanOptions
 ) -> list[Entries]:
-    """Fill the ledger, add to the plan's failures, and say where each canvas's findings are."""
     settings, spec = options.settings(), model.spec
     job = digest(__version__, model.digest, engine.device, settings)
     fingerprint_of = cache(fingerprint)

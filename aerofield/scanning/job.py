@@ -1,34 +1,27 @@
 """A scan from start to finish: check, plan, scan, write."""
 
-import json
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-import shapely
+from geopandas import GeoDataFrame
 
-from aerofield import __version__
 from aerofield.errors import SceneError
 from aerofield.export import formats
 from aerofield.export.layers import Layers
-from aerofield.export.placing import Outcome, place_footprint
+from aerofield.export.placing import Outcome
 from aerofield.files import digest
 from aerofield.net.modelfile import load_model
 from aerofield.scanning.destination import Destination
-from aerofield.scanning.engines import open_engine
-from aerofield.scanning.execution import Entries, execute
+from aerofield.scanning.execution import execute
 from aerofield.scanning.inputs import find_scenes
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.planning import Plan, all_failed, make_plan
+from aerofield.scanning.publishing import Publisher
 from aerofield.scanning.report import Report
-from aerofield.scanning.results import conclude
 from aerofield.tiling import ground
 from aerofield.tiling.gdal import is_remote
-from aerofield.tiling.grid import Span
-from aerofield.tiling.mosaic import Cells
 
 
 class Job:
@@ -44,7 +37,6 @@ class Job:
         self._paths = find_scenes(scenes, skip=self.destination.extras.values())
         self._named = list(scenes)
         self._command = digest(scenes, self.model.digest, self.settings, options.classes)
-        self._entries: list[Entries] = []
         self._is_worth_resuming = True
         self.report = Report(self.model.name, scenes=len(self._paths))
 
@@ -55,26 +47,6 @@ class Job:
     def __exit__(self, *_: object) -> None:
         self._ledger.close(keep=self._is_worth_resuming)
         self.destination.tidy()
-
-    def run(self) -> Report:
-        plan, report = self.plan, self.report
-        with open_engine(self.model, self.options) as engine:
-            report.device = str(engine.device)
-            self._entries = execute(plan, self.model, engine, self._ledger, self.options)
-        if all(source.path in plan.failures for source in plan.sources):
-            # What was read of a damaged file is no use once it is mended; a URL may just recover.
-            self._is_worth_resuming = len(self._paths) > 1 or is_remote(self._paths[0])
-            raise SceneError(all_failed(plan.failures))
-        report.failed = [
-            {"scene": name, "error": plan.failures[path]}
-            for path, name in plan.names.items()
-            if path in plan.failures
-        ]
-        self._write_layers()
-        self._write_extras()
-        self._is_worth_resuming = bool(report.failed)
-        report.seconds = time.perf_counter() - self._started
-        return report
 
     def prepare(self) -> Plan:
         destination, options, spec = self.destination, self.options, self.model.spec
@@ -97,83 +69,46 @@ class Job:
             self.report.crs = ground.crs_name(formats.stored_crs(single[0], self.crs))
         return plan
 
-    def outcomes(self) -> Iterator[Outcome]:
-        """Each canvas's objects, from the ledger."""
-        for canvas, entries in zip(self.plan.canvases, self._entries, strict=True):
-            findings = (self._ledger.get(key) for key, _ in entries)
-            yield conclude(canvas, findings, self.plan, self.model.spec, self.settings)
+    def run(self) -> Report:
+        plan, report = self.plan, self.report
+        self._results = execute(plan, self.model, self._ledger, self.options)
+        self._publisher = Publisher(self._results, self.model, self.options)
+        report.device = self._results.device
+        if all(source.path in plan.failures for source in plan.sources):
+            # What was read of a damaged file is no use once it is mended; a URL may just recover.
+            self._is_worth_resuming = len(self._paths) > 1 or is_remote(self._paths[0])
+            raise SceneError(all_failed(plan.failures))
+        report.failed = [
+            {"scene": name, "error": plan.failures[path]}
+            for path, name in plan.names.items()
+            if path in plan.failures
+        ]
+        self._write_layers()
+        self._write_extras()
+        self._is_worth_resuming = bool(report.failed)
+        report.seconds = time.perf_counter() - self._started
+        return report
+
+    def frames(self, crs: str | None) -> Iterator[GeoDataFrame]:
+        return self._publisher.layers(self._results.outcomes(), crs).frames()
 
     def _counted(self) -> Iterator[Outcome]:
-        for outcome in self.outcomes():
+        for outcome in self._results.outcomes():
             self.report.add(outcome, self.model.spec.layout.names)
             yield outcome
-
-    def layers(self, outcomes: Iterable[Outcome], crs: str | None) -> Layers:
-        plan, spec = self.plan, self.model.spec
-        coverage: list[dict[str, Any]] = []
-
-        def covering() -> Iterator[Outcome]:
-            for outcome in outcomes:
-                coverage.extend(self._coverage(outcome, crs or outcome.canvas.crs))
-                yield outcome
-
-        return Layers(covering(), spec.layout, plan.names, crs, self._metadata(), coverage)
-
-    def _coverage(self, outcome: Outcome, crs: str | None) -> Iterator[dict[str, Any]]:
-        canvas = outcome.canvas
-        for source, footprint in zip(canvas.sources, outcome.footprints, strict=True):
-            if source.path in self.plan.failures:
-                footprint = shapely.Polygon(
-                    canvas.from_source(Span.of(source.shape).outline(), source)
-                )
-            yield self._coverage_row(
-                source.path, source.gsd, place_footprint(footprint, canvas, crs)
-            )
-
-    def _coverage_row(self, path: str, gsd: float | None, shape: Any) -> dict[str, Any]:
-        error, name = self.plan.failures.get(path), self.plan.names[path]
-        return {
-            "scene": name,
-            "status": "failed" if error else "scanned",
-            "pixel_size_m": gsd and round(gsd, 5),
-            "error": error and error.replace(path, name),
-            "geometry": shape,
-        }
-
-    def _metadata(self) -> dict[str, str]:
-        spec = self.model.spec
-        thresholds = zip(spec.layout.names, self.settings.thresholds(spec).tolist(), strict=True)
-        settings = asdict(self.settings.reading) | {
-            "thresholds": dict(
-                pair for pair, on in zip(thresholds, self.plan.wanted, strict=True) if on
-            ),
-            "tile": self.settings.tile,
-            "overlap": self.settings.overlap,
-            "aoi": self.options.aoi is not None,
-            "each": self.options.each,
-            "device": self.report.device,
-        }
-        return {
-            "aerofield_version": __version__,
-            "model": self.model.name,
-            "model_sha256": self.model.digest,
-            "model_licence": spec.licence,
-            "settings": json.dumps(settings),
-        }
 
     def _write_layers(self) -> None:
         if self.destination.is_folder:
             for outcome in self._counted():
                 for number, source in enumerate(outcome.canvas.sources):
-                    layers = self.layers([outcome.of_source(number)], source.georeference.crs)
+                    layers = self._publisher.layers(
+                        [outcome.of_source(number)], source.georeference.crs
+                    )
                     if source.path not in self.plan.failures:
                         self._write(self._files[source.path], layers)
         elif self.destination.path:
-            layers = self.layers(self._counted(), self.crs)
-            unplaced = self.plan.failures.keys() - {source.path for source in self.plan.sources}
-            layers.coverage.extend(
-                self._coverage_row(path, None, None) for path in sorted(unplaced)
-            )
+            layers = self._publisher.layers(self._counted(), self.crs)
+            layers.coverage.extend(self._publisher.unplaced_failures())
             self._write(self.destination.path, layers)
 
     def _write(self, path: Path, layers: Layers) -> None:
@@ -187,24 +122,7 @@ class Job:
         self.report.outputs.append(str(path))
 
     def _write_extras(self) -> None:
-        extras, layout = self.destination.extras, self.model.spec.layout
-        if "fields" in extras:
-            from aerofield.export.fields_raster import write_fields
-
-            write_fields(extras["fields"], self.plan.canvases[0], layout, self._cells_in)
-            self._record(extras["fields"])
-        if "preview" in extras:
-            from aerofield.export.preview import write_preview
-
-            outcome = next(self.outcomes())
-            sources = outcome.canvas.sources
-            good = [n for n, source in enumerate(sources) if source.path not in self.plan.failures]
-            title = self.plan.names[sources[0].path] if len(sources) == 1 else f"{len(good)} scenes"
-            outcome = replace(outcome, canvas=outcome.canvas.keeping(good))
-            write_preview(extras["preview"], outcome, layout, title)
-            self._record(extras["preview"])
-
-    def _cells_in(self, span: Span) -> Iterator[tuple[int, Cells]]:
-        for key, owned in self._entries[0]:
-            if not owned.grown(span.shape[0] // 8).clipped(span).is_empty:
-                yield from self._ledger.get(key).fields.items()
+        writers = {"fields": self._publisher.write_fields, "preview": self._publisher.write_preview}
+        for name, path in self.destination.extras.items():
+            writers[name](path)
+            self._record(path)

@@ -103,7 +103,8 @@ class Ledger:
     def close(self, keep: bool = False) -> None:
         """Unlock; and remove the file unless it is to be kept and has something to keep."""
         try:
-            keep = keep and bool(self._row("SELECT 1 FROM findings WHERE is_whole"))
+            anything = "SELECT 1 FROM findings WHERE is_whole UNION ALL SELECT 1 FROM outputs"
+            keep = keep and bool(self._row(anything))
         finally:
             self._db.close()
         if self.path and not keep:

@@ -29,7 +29,7 @@ def margin(spec: ModelSpec) -> int:
 
 def passes(canvas: Canvas, spec: ModelSpec) -> list[Pass]:
     """The model's passes, less those for objects longer than the canvas."""
-    needed = []
+    needed: list[Pass] = []
     for scale in spec.passes:
         if scale.max_length is None or max(canvas.shape) <= scale.max_length:
             return [*needed, replace(scale, max_length=None)]

@@ -50,7 +50,8 @@ class Report:
             f"{self.megapixels:,.1f} Mpx" if self.area_km2 is None else f"{self.area_km2:,.3f} km2"
         )
         scenes = f" of {self.scenes - len(self.failed):,} scenes" if self.scenes > 1 else ""
-        total = f"{self.counts.total():,} objects in {area}{scenes}, {self.seconds:.1f} s on {self.device}"
+        effort = f"{self.seconds:.1f} s on {self.device}"
+        total = f"{self.counts.total():,} objects in {area}{scenes}, {effort}"
         written = (
             ", ".join(self.outputs) if len(self.outputs) < 5 else f"{len(self.outputs):,} files"
         )
@@ -63,7 +64,7 @@ class Report:
         lines = [failure["error"] for failure in self.failed]
         if lines:
             lines.append(
-                f"{len(lines)} of {self.scenes} scenes failed: the same command tries only those again"
+                f"{len(lines)} of {self.scenes} scenes failed: run again to retry only those"
             )
         return lines + [
             f"{asked} is open in another program, so the result is in {spare}: close it, and rename"

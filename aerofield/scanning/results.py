@@ -1,7 +1,8 @@
 """From a canvas's regions to its final objects."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
@@ -11,17 +12,47 @@ from aerofield.export.placing import Outcome
 from aerofield.net.spec import ModelSpec
 from aerofield.rfa.ellipses import Ellipses
 from aerofield.rfa.twins import merge_twins
+from aerofield.scanning.ledger import Ledger
 from aerofield.scanning.planning import Plan
 from aerofield.scanning.scanner import Findings
 from aerofield.scanning.settings import Settings
 from aerofield.scanning.visibility import visible_classes
 from aerofield.tiling.canvas import Canvas
+from aerofield.tiling.grid import Span
+from aerofield.tiling.mosaic import Cells
 
 CUT_MARGIN = 2
 """The box of an object that runs off the imagery ends about this many pixels short of the edge."""
 
 
-def conclude(
+Entries = list[tuple[str, Span]]
+"""A canvas's regions: each one's key in the ledger, and what it owns in the canvas's pixels."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """A finished scan. Its objects stay in the ledger until they are asked for."""
+
+    plan: Plan
+    spec: ModelSpec
+    settings: Settings
+    device: str
+    ledger: Ledger
+    entries: list[Entries]
+
+    def outcomes(self) -> Iterator[Outcome]:
+        for canvas, entries in zip(self.plan.canvases, self.entries, strict=True):
+            findings = (self.ledger.get(key) for key, _ in entries)
+            yield _conclude(canvas, findings, self.plan, self.spec, self.settings)
+
+    def cells_in(self, span: Span) -> Iterator[tuple[int, Cells]]:
+        """At least the live cells in a span of the first canvas."""
+        for key, owned in self.entries[0]:
+            if not owned.clipped(span).is_empty:
+                yield from self.ledger.get(key).fields.items()
+
+
+def _conclude(
     canvas: Canvas, findings: Iterable[Findings], plan: Plan, spec: ModelSpec, settings: Settings
 ) -> Outcome:
     ellipses, pieces = [Ellipses.none()], defaultdict(list)

@@ -57,7 +57,7 @@ class Scanner:
         self._floor = settings.floor(spec)
         self._least_peak = max(self._floor, FAINTEST_TWIN * settings.thresholds(spec).min())
         # More threads than cores, since one that waits for a block must not idle the network.
-        self._pool = ThreadPoolExecutor(2 * cores, "aerofield-tile")
+        self._pool = ThreadPoolExecutor(cores + 1 + cores // 4, "aerofield-tile")
         # Tiles that two regions share run once, when one process scans both.
         self._borders: Memo[Patch] = Memo(BORDER_TILE_BYTES, _weigh)
 

@@ -80,8 +80,10 @@ def _run(
     progress: bool,
 ) -> None:
     saved_at, recent = time.monotonic(), []
-    bar = tqdm(batches, f"Training on {trainer.device}", trainer.recipe.steps, initial=trainer.steps_done,
-               unit="step", smoothing=0.005, mininterval=1, disable=not progress)  # fmt: skip
+    bar = tqdm(
+        batches, f"Training on {trainer.device}", trainer.recipe.steps, initial=trainer.steps_done,
+        unit="step", smoothing=0.005, mininterval=1, disable=not progress,
+    )  # fmt: skip
     for batch in bar:
         recent.append(trainer.step(batch, helpers))
         if len(recent) == 200:

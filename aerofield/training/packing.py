@@ -67,6 +67,8 @@ def _pack_scene(
     labels = scene.labels
     boxes = from_quads(canvas.from_source(labels.quads, source))
     class_ids = np.array([class_names.index(name) for name in labels.names], np.int64)
-    objects = Objects(boxes, class_ids, labels.flags)[(boxes[:, [LENGTH, WIDTH]] >= 1).all(axis=1)]
+    objects = Objects(boxes, class_ids, labels.flags)[
+        np.minimum(boxes[:, LENGTH], boxes[:, WIDTH]) >= 1
+    ]
     labelled = np.isin(class_names, list(scene.labelled_classes or class_names))
     return PackedScene(objects, labelled, blocks)

@@ -32,7 +32,7 @@ def vary_photometry(rgb: Any, rng: np.random.Generator) -> NDArray[np.uint8]:
 
 
 def _crushed(levels: Any, greens: Any, rng: np.random.Generator) -> Any:
-    """Make the ground nearly black, as asphalt is in satellite imagery. Else it passes for water."""
+    """Make the ground nearly black, so that dark asphalt does not pass for water."""
     ground = (
         levels[int(np.quantile(greens[greens > 0], rng.uniform(0.2, 0.5))), 1]
         if greens.any()

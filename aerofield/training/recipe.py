@@ -1,7 +1,7 @@
 """The settings of a training run."""
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from aerofield.errors import OptionError, one_line
@@ -27,7 +27,7 @@ class Recipe:
     pretrained: bool = True
     """Start the encoder from its ImageNet weights, which are downloaded once."""
     licence: str = "That of the data it was trained on"
-    net: NetConfig = NetConfig()
+    net: NetConfig = field(default_factory=NetConfig)
 
     def __post_init__(self) -> None:
         if self.steps < 0 or self.batch_size < 2 or self.crop < 32 or self.crop % 32:
@@ -52,7 +52,8 @@ def steps_for(megapixels: float, recipe: Recipe) -> int:
 def read_recipe(path: Path) -> Recipe:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return Recipe(**table | {"net": NetConfig(**with_tuples(table.get("net", {})))})
+        net = NetConfig(**with_tuples(table.pop("net", {})))
+        return Recipe(**table, net=net)
     except (OSError, ValueError, TypeError) as error:
         raise OptionError(
             f"Cannot use the recipe {path} ({one_line(error)}): see docs/training.md for its keys"

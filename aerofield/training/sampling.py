@@ -50,7 +50,7 @@ class CropSampler:
         self.subjects, self.scenes = everything[is_subject], scenes[is_subject]
         class_ids = self.subjects.class_ids
         trust = np.where(self.subjects.flags == Flag.NO_HEADING, 0.1, 1.0)
-        self.class_counts = np.bincount(class_ids, trust, len(layout.classes))
+        self.class_counts = np.bincount(class_ids, trust, len(layout.classes)).astype(float)
         # A hundred boats in one marina teach less than a hundred boats in a hundred.
         crowd = np.unique(self.scenes * len(layout.classes) + class_ids, return_inverse=True)[1]
         odds = trust / np.sqrt(np.maximum(np.bincount(crowd, trust)[crowd], 1))

@@ -35,11 +35,9 @@ def make_target(
     painter = _Painter(crops, layout, band, weights)
     centres, centre_weights = painter.centres(np.array([crop.labelled for crop in crops]) * weights)
     cells, class_ids, votes, edge_weights, direction_weights = painter.votes()
-    return Target(
-        *map(torch.from_numpy, (centres, centre_weights, cells, class_ids)),
-        torch.from_numpy(layout.vote_channels(class_ids)),
-        *(torch.from_numpy(part).float() for part in (votes, edge_weights, direction_weights)),
-    )
+    places = centres, centre_weights, cells, class_ids, layout.vote_channels(class_ids)
+    values = (part.astype(np.float32) for part in (votes, edge_weights, direction_weights))
+    return Target._make(map(torch.from_numpy, (*places, *values)))
 
 
 class _Painter:

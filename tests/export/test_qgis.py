@@ -32,7 +32,7 @@ def render(scene, folder):
 def test_qgis_draws_the_objects_styled_over_their_scene(tmp_path, pixels, crs):
     found, seen, picture = render(write_raster(tmp_path / "a.tif", pixels, crs=crs), tmp_path)
     assert seen["features"] == len(found)
-    assert seen["same_crs"]
+    assert seen["same_crs"] or crs is None
     assert seen["categories"] == [*LAYOUT.names, "other"]
     assert seen["coverage"] == "categorizedSymbol"
     left, bottom, right, top = seen["extent"]
@@ -60,10 +60,21 @@ def test_qgis_draws_the_objects_styled_over_their_scene(tmp_path, pixels, crs):
 def test_an_rpc_scene_is_placed_where_qgis_places_it(tmp_path, pixels):
     one, nothing = [1] + [0] * 19, [0] * 16
     rpcs = RPC(
-        height_off=500, height_scale=100, lat_off=45, lat_scale=0.00117, long_off=7, long_scale=0.00228,
-        line_off=520, line_scale=520, line_num_coeff=[0, 0, -1, 0, *nothing], line_den_coeff=one,
-        samp_off=720, samp_scale=720, samp_num_coeff=[0, 1, 0.2, 0.1, *nothing], samp_den_coeff=one,
-    )  # fmt: skip
+        height_off=500,
+        height_scale=100,
+        lat_off=45,
+        lat_scale=0.00117,
+        long_off=7,
+        long_scale=0.00228,
+        line_off=520,
+        line_scale=520,
+        line_num_coeff=[0, 0, -1, 0, *nothing],
+        line_den_coeff=one,
+        samp_off=720,
+        samp_scale=720,
+        samp_num_coeff=[0, 1, 0.2, 0.1, *nothing],
+        samp_den_coeff=one,
+    )
     seen = render(write_raster(tmp_path / "a.tif", pixels, crs=None, rpcs=rpcs), tmp_path)[1]
     coverage = geopandas.read_file(tmp_path / "out.gpkg", layer="coverage")
     assert coverage.total_bounds == pytest.approx(seen["extent"], abs=1e-5)

@@ -36,7 +36,8 @@ def test_a_gpu_sized_batch_gives_the_same(scene, by_torch, monkeypatch):
 
 
 def scan_in_a_new_process(scene, output, prelude="", **environment):
-    code = f"import sys, aerofield\n{prelude}\naerofield.scan(*sys.argv[1:], device='cpu')\nprint(*sys.modules)"
+    code = f"import os, sys, aerofield\n{prelude}\n"
+    code += "aerofield.scan(*sys.argv[1:], device='cpu'); print(*sys.modules)"
     command = [sys.executable, "-c", code, scene, output]
     return subprocess.check_output(command, env=os.environ | environment, text=True).split()
 
@@ -52,7 +53,8 @@ def test_int8_is_right_without_vnni(scene, found, tmp_path):
 def test_a_cpu_scan_needs_no_torch_and_no_network(scene, found, tmp_path):
     import geopandas
 
-    watch = "import os; sys.addaudithook(lambda e, a: e in ('socket.connect', 'socket.getaddrinfo', 'os.fork') and os._exit(9))"
+    banned = "socket.connect", "socket.getaddrinfo", "socket.sendto", "os.fork"
+    watch = f"sys.addaudithook(lambda event, _: event in {banned} and os._exit(9))"
     modules = scan_in_a_new_process(scene, tmp_path / "out.parquet", watch)
     assert "openvino" in modules
     assert not {"torch", "openvino_telemetry", "distributed"} & set(modules)
@@ -77,7 +79,8 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
 
 
 def test_first_runs_at_once_convert_once(tmp_path):
-    code = "import os, time; from aerofield.net.cache import cached; print(cached(1, lambda: time.sleep(1) or b'%d' % os.getpid()))"
+    code = "import os, time; from aerofield.net.cache import cached\n"
+    code += "print(cached(1, lambda: time.sleep(1) or b'%d' % os.getpid()))"
     environment = os.environ | {"AEROFIELD_CACHE": str(tmp_path)}
     runs = [
         subprocess.Popen([sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE)
@@ -85,3 +88,29 @@ def test_first_runs_at_once_convert_once(tmp_path):
     ]
     (answer,) = {run.communicate()[0] for run in runs}
     assert answer.startswith(b"b'")
+
+
+FIRST_TILES_AT_ONCE = """
+import sys, threading, numpy
+from aerofield.net.devices import choose_device
+from aerofield.net.modelfile import load_model
+from aerofield.net.runtime import Tile, load_runtime
+model, start, done = load_model(), threading.Barrier(8), []
+runtime = load_runtime(model, choose_device("cpu", None, model), 416, 4)
+tile = Tile(numpy.zeros((416, 416, 3), "uint8"), None, 1)
+sys.setswitchinterval(1e-6)
+def work():
+    start.wait()
+    done.append(runtime.live_cells([tile], 0.1))
+threads = [threading.Thread(target=work) for _ in range(8)]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+print(len(done))
+"""
+
+
+def test_threads_that_start_together_do_not_deadlock(found):
+    for _ in range(3):
+        assert (
+            int(subprocess.check_output([sys.executable, "-c", FIRST_TILES_AT_ONCE], timeout=120))
+            == 8
+        )

@@ -21,7 +21,7 @@ from tests.helpers import assert_same, confident, run, share_kept, utm, write_ra
 
 @pytest.fixture
 def scanned(monkeypatch):
-    """The regions scanned so far. Setting ``limit`` on it presses Ctrl-C after so many are saved."""
+    """The regions scanned so far. Its ``limit`` presses Ctrl-C after so many are saved."""
 
     class Log(list):
         limit = None

@@ -79,10 +79,21 @@ def test_rpcs_place_a_scene(tmp_path, monkeypatch):
         return [weights.get(name, 0) for name in ("one", "lon", "lat", "height", *range(16))]
 
     rpcs = RPC(
-        height_off=500, height_scale=100, lat_off=45, lat_scale=0.0008, long_off=7, long_scale=0.00113,
-        line_off=299.5, line_scale=300, line_num_coeff=terms(lat=-1), line_den_coeff=terms(one=1),
-        samp_off=299.5, samp_scale=300, samp_num_coeff=terms(lon=1, height=0.1), samp_den_coeff=terms(one=1),
-    )  # fmt: skip
+        height_off=500,
+        height_scale=100,
+        lat_off=45,
+        lat_scale=0.0008,
+        long_off=7,
+        long_scale=0.00113,
+        line_off=299.5,
+        line_scale=300,
+        line_num_coeff=terms(lat=-1),
+        line_den_coeff=terms(one=1),
+        samp_off=299.5,
+        samp_scale=300,
+        samp_num_coeff=terms(lon=1, height=0.1),
+        samp_den_coeff=terms(one=1),
+    )
     path = write_raster(tmp_path / "a.tif", noise(600, 600), crs=None, rpcs=rpcs)
     (ship,) = scan_boxes(monkeypatch, path, [[300, 300, 60, 20, 0]], ["ship"]).itertuples()
     assert EARTH.inv(7, 45, ship.lon, ship.lat)[2] < 0.02

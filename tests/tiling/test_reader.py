@@ -8,7 +8,7 @@ from rasterio.enums import ColorInterp, Resampling
 from rasterio.windows import Window
 
 from aerofield.errors import SceneError
-from aerofield.tiling import rasterfile, vacancy
+from aerofield.tiling import rasterfile, spool, vacancy
 from aerofield.tiling.canvas import plan_canvas
 from aerofield.tiling.grid import Span
 from aerofield.tiling.reader import Reader
@@ -47,7 +47,7 @@ def valid_area(path):
 )
 @pytest.mark.parametrize("memory", [0, 1 << 30])
 def test_every_layout_reads_the_same(tmp_path, monkeypatch, name, profile, memory):
-    monkeypatch.setattr(rasterfile, "SPOOL_MEMORY_BYTES", memory)
+    monkeypatch.setattr(spool, "SPOOL_MEMORY_BYTES", memory)
     bands = noise(2100, 130)
     assert np.array_equal(read_all(write_raster(tmp_path / name, bands, **profile)), bands)
 
@@ -87,8 +87,13 @@ def test_resampling_moves_nothing(tmp_path, gsd, overviews):
     side = round(36 / gsd)
     bands = np.full((1, side, side), 1, np.uint8)
     bands[:, side // 4 : side // 2, side // 2 : side * 7 // 8] = 201
-    path = write_raster(tmp_path / "a.tif", bands, utm(gsd=gsd), tiled=True,
-                        edit=lambda d: d.build_overviews(overviews, Resampling.average))  # fmt: skip
+    path = write_raster(
+        tmp_path / "a.tif",
+        bands,
+        utm(gsd=gsd),
+        tiled=True,
+        edit=lambda d: d.build_overviews(overviews, Resampling.average),
+    )
     canvas, mass = open_canvas(path), np.maximum(read_all(path)[0].astype(float) - 1, 0)
     middle = [(mass * (index + 0.5)).sum() / mass.sum() for index in np.indices(mass.shape)[::-1]]
     expected = np.array([side // 2 + side * 7 // 8, side // 4 + side // 2]) / 2
@@ -197,6 +202,7 @@ def test_vacant_blocks_are_never_decoded(tmp_path, monkeypatch, profile):
         {"driver": "PNG"},
         {"driver": "JPEG"},
         {"compress": "jpeg", "tiled": True},
+        {"compress": "jpeg", "tiled": True, "photometric": "ycbcr"},
         {"compress": "deflate"},
     ],
 )
@@ -211,3 +217,14 @@ def test_damage_is_never_read_as_land(tmp_path, profile, damage):
     )
     with pytest.raises(SceneError, match=r"copy.* it again"):
         read_all(path, ReadOptions())
+
+
+@pytest.mark.parametrize("block", [128, 512])
+@pytest.mark.parametrize("bands", [(1, 2, 3), (3, 2, 1)])
+def test_jpeg_tiles_decode_as_gdal_does_but_for_rounding(tmp_path, pixels, block, bands):
+    profile = {"tiled": True, "blockxsize": block, "blockysize": block, "compress": "jpeg"}
+    path = write_raster(tmp_path / "a.tif", pixels, photometric="ycbcr", **profile)
+    options = ReadOptions(bands, (0, 255))
+    assert describe(str(path), options).has_jpeg_tiles
+    with rasterio.open(path) as dataset:
+        assert np.abs(read_all(path, options).astype(int) - dataset.read(bands)).mean() < 0.5

@@ -130,7 +130,8 @@ def test_an_interrupted_run_carries_on_to_the_same_weights(shards, tmp_path, mon
 def test_shards_train_without_gdal(shards, tmp_path):
     (tmp_path / "r.toml").write_text("pretrained = false\ncrop = 64\nbatch_size = 4")
     code = (
-        "import sys; sys.modules.update(dict.fromkeys(['rasterio', 'pyogrio', 'pyproj', 'shapely']));"
+        "import sys;"
+        "sys.modules.update(dict.fromkeys(['rasterio', 'pyogrio', 'pyproj', 'shapely']));"
         "from aerofield.cli.main import main; main()"
     )
     arguments = ["train", shards, "-o", "m.safetensors", "--recipe", "r.toml", "--steps", "2"]

@@ -1,0 +1,93 @@
+"""A finished scan's results, as layers and pictures."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import shapely
+
+from aerofield import __version__
+from aerofield.export.layers import Layers
+from aerofield.export.placing import Outcome, place_footprint
+from aerofield.net.modelfile import Model
+from aerofield.scanning.options import ScanOptions
+from aerofield.scanning.results import Results
+from aerofield.tiling.grid import Span
+
+
+class Publisher:
+    def __init__(self, results: Results, model: Model, options: ScanOptions) -> None:
+        self._results, self._plan, self._layout = results, results.plan, model.spec.layout
+        self._metadata = _metadata(results, model, options)
+
+    def layers(self, outcomes: Iterable[Outcome], crs: str | None) -> Layers:
+        coverage: list[dict[str, Any]] = []
+
+        def covering() -> Iterator[Outcome]:
+            for outcome in outcomes:
+                coverage.extend(self._coverage(outcome, crs or outcome.canvas.crs))
+                yield outcome
+
+        return Layers(covering(), self._layout, self._plan.names, crs, self._metadata, coverage)
+
+    def unplaced_failures(self) -> list[dict[str, Any]]:
+        """Rows of ``coverage`` for the scenes that could not even be opened."""
+        paths = self._plan.failures.keys() - {source.path for source in self._plan.sources}
+        return [self._coverage_row(path, None, None) for path in sorted(paths)]
+
+    def _coverage(self, outcome: Outcome, crs: str | None) -> Iterator[dict[str, Any]]:
+        canvas = outcome.canvas
+        for source, shape in zip(canvas.sources, outcome.footprints, strict=True):
+            if source.path in self._plan.failures:
+                shape = shapely.Polygon(canvas.from_source(Span.of(source.shape).outline(), source))
+            yield self._coverage_row(source.path, source.gsd, place_footprint(shape, canvas, crs))
+
+    def _coverage_row(self, path: str, gsd: float | None, shape: Any) -> dict[str, Any]:
+        error, name = self._plan.failures.get(path), self._plan.names[path]
+        return {
+            "scene": name,
+            "status": "failed" if error else "scanned",
+            "pixel_size_m": gsd and round(gsd, 5),
+            "error": error and error.replace(path, name),
+            "geometry": shape,
+        }
+
+    def write_fields(self, path: Path) -> None:
+        from aerofield.export.fields_raster import write_fields
+
+        write_fields(path, self._plan.canvases[0], self._layout, self._results.cells_in)
+
+    def write_preview(self, path: Path) -> None:
+        from aerofield.export.preview import write_preview
+
+        outcome = next(self._results.outcomes())
+        sources = outcome.canvas.sources
+        good = [n for n, source in enumerate(sources) if source.path not in self._plan.failures]
+        title = self._plan.names[sources[0].path] if len(sources) == 1 else f"{len(good)} scenes"
+        write_preview(
+            path, replace(outcome, canvas=outcome.canvas.keeping(good)), self._layout, title
+        )
+
+
+def _metadata(results: Results, model: Model, options: ScanOptions) -> dict[str, str]:
+    spec, settings = model.spec, results.settings
+    classes = zip(
+        spec.layout.names, settings.thresholds(spec).tolist(), results.plan.wanted, strict=True
+    )
+    chosen = asdict(settings.reading) | {
+        "thresholds": {name: threshold for name, threshold, is_wanted in classes if is_wanted},
+        "tile": settings.tile,
+        "overlap": settings.overlap,
+        "aoi": options.aoi is not None,
+        "each": options.each,
+        "device": results.device,
+    }
+    return {
+        "aerofield_version": __version__,
+        "model": model.name,
+        "model_sha256": model.digest,
+        "model_licence": spec.licence,
+        "settings": json.dumps(chosen),
+    }

@@ -1,0 +1,101 @@
+"""What aerofield is timed against. Each is a whole process: ``python peers.py NAME ARGUMENT...``.
+
+The YOLO networks have random weights. They cost the same to run as trained ones, and find nothing
+to merge, which favours them.
+"""
+
+import os
+import sys
+import time
+
+os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
+SLICE, STEP, CLASSES = 1024, 824, 15
+
+
+def prepare(folder: str) -> None:
+    """Write the two networks. Not timed."""
+    import torch
+    from ultralytics import settings
+    from ultralytics.nn.tasks import OBBModel
+
+    settings.update({"sync": False})
+    eleven = OBBModel("yolo11n-obb.yaml", nc=CLASSES, verbose=False)
+    torch.save({"model": eleven, "train_args": {"task": "obb"}}, f"{folder}/yolo11n-obb.pt")
+    net = OBBModel("yolo26n-obb.yaml", nc=CLASSES, verbose=False).eval().fuse(verbose=False)
+    head = net.model[-1]
+    head.export, head.format = True, "onnx"
+    example = torch.zeros(1, 3, SLICE, SLICE)
+    torch.onnx.export(net, (example,), f"{folder}/yolo26n-obb.onnx", dynamo=False, opset_version=18)
+
+
+def yolo26(folder: str, scene: str) -> None:
+    """OpenVINO at its default precision, two streams, bytes scaled inside the graph."""
+    sys.modules["openvino.tools.ovc"] = None  # it would send a usage event
+    import openvino
+    import rasterio
+    from openvino.preprocess import PrePostProcessor
+    from rasterio.windows import Window
+
+    core = openvino.Core()
+    core.set_property({"CACHE_DIR": f"{folder}/openvino"})
+    steps = PrePostProcessor(core.read_model(f"{folder}/yolo26n-obb.onnx"))
+    steps.input().tensor().set_element_type(openvino.Type.u8)
+    steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
+    compiled = core.compile_model(
+        steps.build(), "CPU", {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": 2}
+    )
+    queue, found = openvino.AsyncInferQueue(compiled, 4), []
+    queue.set_callback(lambda request, _: found.append(request.get_output_tensor(0).data.shape))
+    with rasterio.open(scene) as dataset:
+        rows, cols = ([*range(0, side - SLICE, STEP), side - SLICE] for side in dataset.shape)
+        for y in rows:
+            for x in cols:
+                queue.start_async(dataset.read(window=Window(x, y, SLICE, SLICE))[None])
+    queue.wait_all()
+    assert len(found) == len(rows) * len(cols)
+
+
+def sahi(folder: str, scene: str) -> None:
+    from sahi import AutoDetectionModel
+    from sahi.predict import get_sliced_prediction
+
+    model = AutoDetectionModel.from_pretrained(
+        "ultralytics", model_path=f"{folder}/yolo11n-obb.pt", device="cpu"
+    )
+    get_sliced_prediction(scene, model, slice_height=SLICE, slice_width=SLICE, verbose=0)
+
+
+def network(scene: str) -> None:
+    """aerofield's network alone, once for each tile of each pass. Prints the loop's seconds."""
+    from aerofield.net.devices import choose_device
+    from aerofield.net.modelfile import load_model
+    from aerofield.net.openvino_runtime import OpenVinoRuntime, import_openvino
+    from aerofield.parallel import usable_cores
+    from aerofield.scanning.regions import passes
+    from aerofield.tiling.canvas import plan_canvas
+    from aerofield.tiling.grid import TileGrid
+    from aerofield.tiling.source import ReadOptions, describe
+
+    model, cores = load_model(), usable_cores()
+    canvas = plan_canvas([describe(scene, ReadOptions())], model.spec.gsd_range)
+    grids = [
+        TileGrid([-(-side // p.reduction) for side in canvas.shape])
+        for p in passes(canvas, model.spec)
+    ]
+    runtime = OpenVinoRuntime(
+        model, choose_device("cpu", None, model).precision, grids[0].size, cores
+    )
+    queue, started = (
+        import_openvino().AsyncInferQueue(runtime.compiled, 2 * cores),
+        time.perf_counter(),
+    )
+    for _ in range(sum(grid.count(0) * grid.count(1) for grid in grids)):
+        queue.start_async()
+    queue.wait_all()
+    print(time.perf_counter() - started)
+
+
+if __name__ == "__main__":
+    {"prepare": prepare, "yolo26": yolo26, "sahi": sahi, "network": network}[sys.argv[1]](
+        *sys.argv[2:]
+    )

@@ -1,0 +1,197 @@
+"""Time whole processes, and print a table: ``python benchmarks/run.py DOTA WORK SUITE...``.
+
+DOTA is a folder with train/ and val/; WORK keeps the scenes made from it. Linux only.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from scenes import Scenes
+
+AEROFIELD = [sys.executable, "-m", "aerofield"]
+PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
+LARGE, MEDIUM, SMALL = 20_480, 6_144, 1_024
+
+
+@dataclass
+class Timing:
+    seconds: float
+    megabytes: float
+    printed: str
+
+
+def timed(command: list) -> Timing:
+    started = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {command}")
+    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024, printed)
+
+
+class Suites:
+    def __init__(self, scenes: Scenes, repeats: int) -> None:
+        self.scenes, self.folder, self.repeats = scenes, scenes.folder, repeats
+
+    def _scan(self, scene: Path, *options, output: str = "out.gpkg") -> list:
+        return [
+            *AEROFIELD,
+            "scan",
+            scene,
+            "-o",
+            self.folder / output,
+            "--overwrite",
+            "--json",
+            "-q",
+            *options,
+        ]
+
+    def _compare(self, commands: dict[str, list]) -> dict[str, list[Timing]]:
+        """In turns, so that a slow spell of the machine falls on all alike."""
+        runs = {name: [] for name in commands}
+        for _ in range(self.repeats):
+            for name, command in commands.items():
+                runs[name].append(timed(command))
+        first = median(run.seconds for run in next(iter(runs.values())))
+        for name, timings in runs.items():
+            seconds = [run.seconds for run in timings]
+            report = (
+                json.loads(timings[0].printed) if '"megapixels"' in timings[0].printed else None
+            )
+            found = (
+                f"{report['megapixels']:,.0f} Mpx, {report['objects']:,} objects" if report else ""
+            )
+            spread = f"{median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
+            memory = f"{max(run.megabytes for run in timings):,.0f} MB"
+            cells = name, spread, f"{median(seconds) / first:.2f}", memory, found
+            print("|", " | ".join(cells), "|", flush=True)
+        return runs
+
+    def _prepared(self) -> Path:
+        if not (self.folder / "yolo26n-obb.onnx").exists():
+            timed([*PEERS, "prepare", self.folder])
+        timed([*PEERS, "yolo26", self.folder, self.scenes.square(SMALL)])  # fills its cache
+        return self.folder
+
+    def yolo(self) -> None:
+        scene = self.scenes.square(LARGE)
+        runs = self._compare(
+            {
+                "aerofield": self._scan(scene),
+                "YOLO26n-obb on OpenVINO": [*PEERS, "yolo26", self._prepared(), scene],
+                "our network alone": [*PEERS, "network", scene],
+            }
+        )
+        loop = median(float(run.printed) for run in runs["our network alone"])
+        print(f"| our network alone, without start-up | {loop:.2f} s |")
+
+    def sahi(self) -> None:
+        scene = self.scenes.square(MEDIUM)
+        self._compare(
+            {"aerofield": self._scan(scene), "SAHI": [*PEERS, "sahi", self._prepared(), scene]}
+        )
+
+    def start(self) -> None:
+        scene = self.scenes.square(SMALL)
+        self._compare(
+            {
+                "a small scene": self._scan(scene),
+                "the same in Python": [
+                    sys.executable,
+                    "-c",
+                    f"import aerofield; aerofield.scan({str(scene)!r})",
+                ],
+                "--help": [*AEROFIELD, "--help"],
+            }
+        )
+
+    def shapes(self) -> None:
+        self._compare(
+            {
+                "one square": self._scan(self.scenes.square(LARGE)),
+                "a strip, 204,800 px wide": self._scan(self.scenes.repeated(LARGE, 10, 1, 2048)),
+                "400 small scenes": self._scan(self.scenes.many(400, SMALL)),
+            }
+        )
+
+    def empty(self) -> None:
+        self._compare(
+            {
+                "the data alone": self._scan(self.scenes.square(MEDIUM)),
+                "amid 100,000 px of no-data": self._scan(self.scenes.mostly_empty(100_000, MEDIUM)),
+            }
+        )
+
+    def huge(self) -> None:
+        scene = self.scenes.repeated(LARGE, 5, 2, LARGE)
+        self._compare(
+            {"ten squares": self._scan(scene), "on two workers": self._scan(scene, "--workers", 2)}
+        )
+
+    def many(self) -> None:
+        self._compare(
+            {
+                f"{count:,} scenes on two workers": self._scan(
+                    self.scenes.many(count, 512), "--workers", 2
+                )
+                for count in (1_000, 10_000)
+            }
+        )
+
+    def layouts(self) -> None:
+        layouts = ("striped.tif", "picture.png", "16-bit.tif", "degrees.tif")
+        commands = {
+            name: self._scan(self.scenes.stored_as(MEDIUM, name), "--gsd", 0.3) for name in layouts
+        }
+        self._compare({"tiled JPEG": self._scan(self.scenes.square(MEDIUM))} | commands)
+
+    def outputs(self) -> None:
+        scene, suffixes = (
+            self.scenes.square(MEDIUM),
+            ("gpkg", "geojson", "parquet", "fgb", "shp", "csv", "zip"),
+        )
+        self._compare(
+            {suffix: self._scan(scene, output=f"out.{suffix}") for suffix in suffixes}
+            | {
+                "--fields": self._scan(scene, "--fields", self.folder / "fields.tif"),
+                "--preview": self._scan(scene, "--preview", self.folder / "preview.png"),
+            }
+        )
+
+    def resume(self) -> None:
+        command = self._scan(self.scenes.square(LARGE))
+        whole = timed(command).seconds
+        with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+            time.sleep(0.75 * whole)
+            process.kill()
+        rest = timed(command).seconds
+        print(
+            f"| resumed after a kill at 75% | {rest:.2f} s of {whole:.2f} s | {rest / whole:.2f} |"
+        )
+
+
+def main() -> None:
+    names = [name for name in vars(Suites) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dota", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("suites", nargs="+", choices=names)
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    suites = Suites(Scenes(arguments.dota, arguments.work), arguments.repeats)
+    timed(suites._scan(suites.scenes.square(SMALL)))  # fills the model cache
+    print("| Run | Median time | Against the first | Peak memory | Found |\n|---|---|---|---|---|")
+    for name in arguments.suites:
+        getattr(suites, name)()
+
+
+if __name__ == "__main__":
+    main()
