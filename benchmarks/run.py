@@ -5,7 +5,6 @@ DOTA is a folder with train/ and val/; WORK keeps the scenes made from it. Linux
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import time
@@ -18,6 +17,13 @@ from scenes import Scenes
 AEROFIELD = [sys.executable, "-m", "aerofield"]
 PEERS = [sys.executable, Path(__file__).with_name("peers.py")]
 LARGE, MEDIUM, SMALL = 20_480, 6_144, 1_024
+# A child starts with its parent's peak memory, so a small parent stands between.
+STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.check_call(sys.argv[1:])
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 @dataclass
@@ -28,13 +34,9 @@ class Timing:
 
 
 def timed(command: list) -> Timing:
-    started = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {command}")
-    return Timing(time.perf_counter() - started, usage.ru_maxrss / 1024, printed)
+    stopwatch = [sys.executable, "-c", STOPWATCH, *map(str, command)]
+    *printed, last = subprocess.check_output(stopwatch, text=True).splitlines()
+    return Timing(*map(float, last.split()), "\n".join(printed))
 
 
 class Suites:
@@ -140,11 +142,15 @@ class Suites:
         self._compare(
             {
                 f"{count:,} scenes on two workers": self._scan(
-                    self.scenes.many(count, 512), "--workers", 2
+                    self.scenes.many(count, 320), "--workers", 2
                 )
                 for count in (1_000, 10_000)
             }
         )
+
+    def objects(self) -> None:
+        script = [sys.executable, Path(__file__).with_name("objects.py"), self.folder]
+        self._compare({f"{count:,} objects": [*script, count] for count in (100_000, 1_000_000)})
 
     def layouts(self) -> None:
         layouts = ("striped.tif", "picture.png", "16-bit.tif", "degrees.tif")

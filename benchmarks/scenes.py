@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import cycle, product
+from itertools import cycle, islice, product
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +61,8 @@ class Scenes:
 
     def _sew(self, scene, side: int, tiles: Iterator[np.ndarray], offset: int = 0) -> None:
         for y, x in product(range(offset, offset + side, TILE), repeat=2):
-            scene.write(next(tiles), window=Window(x, y, TILE, TILE))
+            tile = next(tiles)[:, :side, :side]
+            scene.write(tile, window=Window(x, y, *tile.shape[1:]))
 
     def square(self, side: int) -> Path:
         def write(path: Path) -> None:
@@ -103,7 +104,7 @@ class Scenes:
         """A folder of small scenes that do not touch."""
         if not (folder := self.folder / f"many-{count}-{side}").exists():
             folder.mkdir()
-            tiles = self._tiles()
+            tiles = cycle(islice(self._tiles(), 1600))
             for number in range(count):
                 with create(
                     folder / f"{number:05}.tif", side, side, number * (side + 20) * GSD, **JPEG

@@ -21,7 +21,7 @@ class Cells(NamedTuple):
     vectors: NDArray[np.floating]
 
     def take(self, which: NDArray[Any] | slice) -> "Cells":
-        return Cells(*(column[which] for column in self))
+        return Cells._make(column[which] for column in self)
 
     def keys(self) -> NDArray[np.int64]:
         """One sortable number a cell. A neighbour's is ``key + row_step * ROW + col_step``."""

@@ -41,12 +41,13 @@ class Layers:
         waiting: list[Columns] = []
         rows = 0
         for outcome in self.outcomes:
-            if rows >= ROWS_AT_ONCE:
-                yield self._frame(waiting)
-                waiting, rows = [], 0
-            if len(outcome.objects) or not waiting:
-                waiting.append(place_objects(outcome, self.layout, self.names, self.crs))
-                rows += len(outcome.objects)
+            for first in range(0, max(len(outcome.objects), not waiting), ROWS_AT_ONCE):
+                if rows >= ROWS_AT_ONCE:
+                    yield self._frame(waiting)
+                    waiting, rows = [], 0
+                part = outcome.only(slice(first, first + ROWS_AT_ONCE))
+                waiting.append(place_objects(part, self.layout, self.names, self.crs))
+                rows += len(part.objects)
         yield self._frame(waiting)
 
     def _frame(self, parts: list[Columns]) -> GeoDataFrame:

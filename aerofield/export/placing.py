@@ -1,7 +1,7 @@
 """From boxes in pixels to the rows of the output's two layers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,18 @@ class Outcome:
     footprints: list[shapely.Geometry]
     """What was scanned of each source."""
 
-    def of_source(self, number: int) -> "Outcome":
-        own = self.holders == number
-        canvas, footprints = self.canvas.keeping([number]), [self.footprints[number]]
-        return Outcome(
-            canvas, self.objects[own], self.holders[own] * 0, self.is_cut[own], footprints
+    def only(self, which: Bools | slice) -> "Outcome":
+        return replace(
+            self,
+            objects=self.objects[which],
+            holders=self.holders[which],
+            is_cut=self.is_cut[which],
         )
+
+    def of_source(self, number: int) -> "Outcome":
+        own = self.only(self.holders == number)
+        canvas, footprints = self.canvas.keeping([number]), [self.footprints[number]]
+        return replace(own, canvas=canvas, holders=own.holders * 0, footprints=footprints)
 
 
 def place_objects(

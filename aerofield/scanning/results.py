@@ -21,6 +21,7 @@ from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import Span
 from aerofield.tiling.mosaic import Cells
 
+BOXES_AT_ONCE = 50_000
 CUT_MARGIN = 2
 """The box of an object that runs off the imagery ends about this many pixels short of the edge."""
 
@@ -82,14 +83,22 @@ def _conclude(
 
 def _holders(objects: Detections, footprints: list[shapely.Geometry]) -> Ints:
     """The first source with data at each object's centre; -1 if none has."""
-    centres = shapely.STRtree(shapely.points(objects.boxes[:, :2]))
-    sources, inside = centres.query(footprints, "intersects")
-    holders = np.full(len(objects), len(footprints))
-    np.minimum.at(holders, inside, sources)
-    return np.where(holders < len(footprints), holders, -1)
+    holders, (x, y) = np.full(len(objects), -1), objects.boxes[:, :2].T
+    order = np.argsort(x)
+    west_to_east = x[order]
+    for number, footprint in reversed(list(enumerate(footprints))):
+        left, top, right, bottom = footprint.bounds
+        near = order[slice(*np.searchsorted(west_to_east, [left, right]))]
+        near = near[(y[near] >= top) & (y[near] <= bottom)]
+        shapely.prepare(footprint)
+        holders[near[shapely.intersects_xy(footprint, x[near], y[near])]] = number
+    return holders
 
 
 def _is_cut(objects: Detections, imagery: shapely.Geometry) -> Bools:
     grown = objects.boxes + np.array([0, 0, 2, 2, 0]) * CUT_MARGIN
     shapely.prepare(imagery)
-    return np.asarray(~shapely.contains_properly(imagery, shapely.polygons(to_quads(grown))))
+    parts = np.array_split(grown, 1 + len(grown) // BOXES_AT_ONCE)
+    return ~np.concatenate(
+        [shapely.contains_properly(imagery, shapely.polygons(to_quads(part))) for part in parts]
+    )

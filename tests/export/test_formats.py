@@ -62,7 +62,7 @@ def test_no_objects_is_a_valid_empty_layer(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_many_batches_make_one_layer(tmp_path, pixels, monkeypatch, suffix):
-    monkeypatch.setattr(layers, "ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(layers, "ROWS_AT_ONCE", 30)
     scenes = [
         write_raster(tmp_path / f"{n}.tif", pixels[:, 480:780, :400], utm(n * 999))
         for n in range(3)
