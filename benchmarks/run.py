@@ -133,7 +133,7 @@ class Suites:
         )
 
     def huge(self) -> None:
-        scene = self.scenes.repeated(LARGE, 5, 2, LARGE)
+        scene = self.scenes.adjoining(LARGE, 5, 2)
         self._compare(
             {"ten squares": self._scan(scene), "on two workers": self._scan(scene, "--workers", 2)}
         )

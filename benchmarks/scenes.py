@@ -1,5 +1,6 @@
 """Benchmark scenes, sewn from the real 512 px tiles of a DOTA folder and kept between runs."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle, islice, product
@@ -99,6 +100,17 @@ class Scenes:
         return self._made(
             f"repeated-{side}-{across}-{down}-{rows}.vrt", lambda path: path.write_text(text)
         )
+
+    def adjoining(self, side: int, across: int, down: int) -> Path:
+        """A folder of copies of a square, edge to edge."""
+        if not (folder := self.folder / f"adjoining-{side}-{across}-{down}").exists():
+            folder.mkdir()
+            for x, y in product(range(across), range(down)):
+                copy = shutil.copy(self.square(side), folder / f"{y}_{x}.tif")
+                with rasterio.open(copy, "r+") as scene:
+                    west, north = WEST + x * side * GSD, NORTH - y * side * GSD
+                    scene.transform = Affine(GSD, 0, west, 0, -GSD, north)
+        return folder
 
     def many(self, count: int, side: int) -> Path:
         """A folder of small scenes that do not touch."""

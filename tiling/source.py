@@ -20,7 +20,8 @@ from aerofield.tiling.ground import Points
 from aerofield.tiling.jpeg_tiles import has_jpeg_tiles
 
 MAX_SIDE = 10_000_000
-MIN_GSD = 0.003
+MAX_PIXEL_ASPECT = 20
+MIN_GSD, MIN_LOCAL_GSD = 0.001, 0.003
 STREAMS = ("PNG", "JPEG", "GIF", "BIGGIF", "WEBP")
 """Drivers that can reach a row only by decoding all rows above it."""
 
@@ -103,8 +104,14 @@ def describe(path: str, options: ReadOptions) -> Source:
             )
         metres = ground.metres_per_unit(georeference.crs)
         # A local CRS that makes pixels so small is really counting degrees.
-        if metres and metres * pixel < MIN_GSD and not ground.is_on_earth(georeference.crs):
+        if metres and metres * pixel < MIN_LOCAL_GSD and not ground.is_on_earth(georeference.crs):
             metres = None
+        shortest, longest = np.linalg.svd(axes, compute_uv=False)[::-1]
+        if longest > MAX_PIXEL_ASPECT * shortest or (metres and metres * pixel < MIN_GSD):
+            raise SceneError(
+                f"{name} claims pixels of {longest:.3g} by {shortest:.3g}, which no aerial "
+                "image has: correct its transform or its CRS with gdal_edit"
+            )
         if dataset.driver == "GTiff" and not is_remote(path):
             _refuse_truncated(dataset, name)
         return Source(

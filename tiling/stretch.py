@@ -73,9 +73,10 @@ def fit_stretch(patches: NDArray[Any]) -> Stretch:
     count, is_byte = patches.shape[1], patches.dtype == np.uint8
     lines = patches[:, :, :: 8 if is_byte else 4].astype(np.float32)
     grey = lines.mean(axis=1)
-    varies = np.ptp(grey, axis=(1, 2)) > 0  # a flat patch is an undeclared collar, or saturated
+    varies = ~_touch_fill(grey)
     if not varies.any():
-        return Stretch.even(0, 255 if is_byte else float(max(grey.max(initial=0) * 2, 1)), count)
+        top = float(grey.max(initial=0)) or 1
+        return Stretch.even(0, 255 if is_byte else top, count)
     lines, grey = lines[varies], grey[varies]
     black, peaks = np.quantile(grey.min(axis=(1, 2)), 0.01), grey.max(axis=(1, 2))
     weights = _landness(grey, peaks - black)
@@ -91,6 +92,16 @@ def fit_stretch(patches: NDArray[Any]) -> Stretch:
     middle = _weighted_quantile(((land.mean(axis=2) - lows) / (highs - lows)).mean(1), weights, 0.5)
     gamma = np.clip(np.log(MID_GREY) / np.log(np.clip(middle, 0.01, MID_GREY)), 0.6, 1)
     return Stretch(tuple(lows.tolist()), tuple(highs.tolist()), round(float(gamma), 2))
+
+
+def _touch_fill(grey: NDArray[Any]) -> NDArray[np.bool_]:
+    """Flat patches, and any with a pixel of a flat extreme: an undeclared collar, or glare."""
+    lows, highs = grey.min(axis=(1, 2)), grey.max(axis=(1, 2))
+    touches = flat = lows == highs
+    for values, extreme in ((lows, lows.min(initial=np.inf)), (highs, highs.max(initial=-np.inf))):
+        if (values[flat] == extreme).any():
+            touches = touches | (values == extreme)
+    return np.asarray(touches)
 
 
 def _landness(grey: NDArray[Any], brightness: NDArray[Any]) -> NDArray[Any]:

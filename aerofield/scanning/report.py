@@ -49,7 +49,8 @@ class Report:
         area = (
             f"{self.megapixels:,.1f} Mpx" if self.area_km2 is None else f"{self.area_km2:,.3f} km2"
         )
-        scenes = f" of {self.scenes - len(self.failed):,} scenes" if self.scenes > 1 else ""
+        scanned = f"{self.scenes - len(self.failed):,} of " * bool(self.failed)
+        scenes = f" from {scanned}{self.scenes:,} scenes" if self.scenes > 1 else ""
         effort = f"{self.seconds:.1f} s on {self.device}"
         total = f"{self.counts.total():,} objects in {area}{scenes}, {effort}"
         written = (

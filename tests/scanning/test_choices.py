@@ -7,6 +7,7 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
+from affine import Affine
 
 import aerofield
 from aerofield.demo.scene import CRS
@@ -142,3 +143,10 @@ def test_the_cars_of_las_vegas():
     cars = found[found.label == "small-vehicle"]
     assert len(cars) > max(150, 0.8 * len(found))
     assert 4 < cars.length_m.median() < 5.6
+
+
+@pytest.mark.parametrize(("across", "down"), [(1e-5, 1e-5), (0.001, 1000)])
+def test_absurd_pixels_are_refused_not_resampled(tmp_path, across, down):
+    path = write_raster(tmp_path / "a.tif", noise(9, 9), Affine(across, 0, 5e5, 0, -down, 5e6))
+    with pytest.raises(SceneError, match="correct its transform"):
+        aerofield.scan(path)

@@ -56,3 +56,10 @@ def test_every_type_gives_the_same_picture(pixels, dtype):
 def test_a_flat_scene_has_a_stretch(side):
     flat = np.full((3, side, side), 900, np.uint16)
     assert fit(flat).apply(flat).shape == (side, side, 3)
+
+
+@pytest.mark.parametrize("fill", [-9999, 0, 32767])
+def test_an_undeclared_collar_does_not_spoil_the_stretch(land, fill):
+    sample = land[:, :400, :400].astype(np.int16)
+    collared = np.pad(sample, ((0, 0), (90, 0), (37, 0)), constant_values=fill)
+    assert np.abs(fit(collared).apply(sample).astype(int) - fit(sample).apply(sample)).mean() < 8
