@@ -24,6 +24,24 @@ started = time.perf_counter()
 subprocess.check_call(sys.argv[1:])
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 """
+CLIENT = """
+import resource
+from aerofield.cli.main import main
+main(standalone_mode=False)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+"""
+LOADER = """
+import pathlib, sys, time, cv2
+from aerofield.net.modelfile import load_model
+from aerofield.training.batches import Batches, Recipe
+cv2.setNumThreads(0)
+batches = Batches(pathlib.Path(sys.argv[1]), load_model().spec.layout, Recipe(), range(16), 0)
+batches[0]
+started = time.perf_counter()
+for step in range(50):
+    batches[step]
+print(16 * 50 / (time.perf_counter() - started))
+"""
 
 
 @dataclass
@@ -139,14 +157,19 @@ class Suites:
         )
 
     def many(self) -> None:
-        self._compare(
-            {
-                f"{count:,} scenes on two workers": self._scan(
-                    self.scenes.many(count, 320), "--workers", 2
-                )
-                for count in (1_000, 10_000)
-            }
-        )
+        for count in (1_000, 10_000):
+            scan = self._scan(self.scenes.many(count, 320), "--workers", 2)[len(AEROFIELD) :]
+            run = timed([sys.executable, "-c", CLIENT, *scan])
+            client = f"{run.printed.split()[-1]} MB in the client"
+            print(f"| {count:,} scenes on two workers | {run.seconds:.1f} s | | {client} |")
+
+    def others(self) -> None:
+        dota, model = self.scenes.dota, self.folder / "model.safetensors"
+        pack = [*AEROFIELD, "train", dota / "val", "-o", model, "--pack-only", "-q"]
+        self._compare({"eval": [*AEROFIELD, "eval", dota, "-q"]})
+        shards = timed(pack).printed.removeprefix("Wrote ")
+        rate = float(timed([sys.executable, "-c", LOADER, shards]).printed)
+        print(f"| training's loader, one core, nothing cached | {rate:.0f} crops/s |")
 
     def objects(self) -> None:
         script = [sys.executable, Path(__file__).with_name("objects.py"), self.folder]

@@ -10,6 +10,8 @@ from aerofield.fields.layout import OFFSET, FieldLayout
 from aerofield.rfa.ellipses import Ellipses, dissimilarity
 
 TWINS = 0.4
+SECOND_WITNESS = 0.5
+"""How much of an object's remaining doubt its best twin can remove."""
 RIVALS = 0.12
 """Two classes claim one object when their ellipses are this alike."""
 RIVAL_SHARE = 0.35
@@ -21,11 +23,18 @@ def merge_twins(found: Ellipses, layout: FieldLayout) -> Ellipses:
     """The result, best first, does not depend on the order of ``found``."""
     found = found[np.lexsort((found.class_ids, *found.votes[:, :3].T, -found.scores))]
     leaders = _leaders(len(found), *_alike(found, found.class_ids, TWINS))
-    merged = found.pooled(np.arange(len(found)), leaders, found.scores**3)
+    merged = _pooled(found, leaders)
     winners = _leaders(len(merged), *_alike(merged, layout.groups[merged.class_ids], RIVALS))
     shares = np.where(winners == np.arange(len(merged)), 1, RIVAL_SHARE)
     merged = replace(merged, scores=merged.scores * shares)
     return merged[np.argsort(-merged.scores, kind="stable")]
+
+
+def _pooled(found: Ellipses, leaders: Ints) -> Ellipses:
+    members, seconds = np.arange(len(found)), np.zeros(len(found))
+    np.maximum.at(seconds, leaders[leaders != members], found.scores[leaders != members])
+    scores = found.scores + (1 - found.scores) * SECOND_WITNESS * seconds
+    return replace(found, scores=scores).pooled(members, leaders, found.scores)
 
 
 def _alike(found: Ellipses, kinds: Ints, limit: float) -> tuple[Ints, Ints]:

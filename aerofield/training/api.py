@@ -61,12 +61,14 @@ def train(
     layout, facts = _survey(folder)
     recipe = replace(recipe, steps=recipe.steps or steps_for(facts["megapixels"], recipe))
     # A run may be lengthened or shortened as it resumes; any other change starts a new one.
-    run = digest(layout, facts, folder.name, replace(recipe, steps=0, licence=""))
+    run = digest(layout, facts, folder.name, replace(recipe, steps=0, licence="", thresholds={}))
     work.mkdir(exist_ok=True)
     checkpoint = work / f"checkpoint-{run}{SUFFIX}"
     net = fit(folder, checkpoint, layout, recipe, processor, progress)
     settings = {
-        key: value for key, value in asdict(recipe).items() if key not in ("net", "licence")
+        key: value
+        for key, value in asdict(recipe).items()
+        if key not in ("net", "licence", "thresholds")
     }
     spec = ModelSpec(layout, recipe.net, licence=recipe.licence, training=facts | settings)
     save_model(output, finish(net, spec, folder, recipe), net)

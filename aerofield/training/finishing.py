@@ -29,5 +29,7 @@ def finish(net: FieldNet, spec: ModelSpec, shards: Path, recipe: Recipe) -> Mode
         for head in net.heads:
             for values in head[-1].parameters():  # type: ignore[index]
                 values[: len(spec.layout.classes)] *= SHARPENING
-    thresholds = dict.fromkeys(spec.layout.names, DEFAULT_THRESHOLD)
+    thresholds = {
+        name: recipe.thresholds.get(name, DEFAULT_THRESHOLD) for name in spec.layout.names
+    }
     return replace(spec, thresholds=thresholds, int8_ranges=int8_ranges(net, tiles[:RANGE_BATCHES]))

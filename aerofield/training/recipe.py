@@ -27,6 +27,7 @@ class Recipe:
     pretrained: bool = True
     """Start the encoder from its ImageNet weights, which are downloaded once."""
     licence: str = "That of the data it was trained on"
+    thresholds: dict[str, float] = field(default_factory=dict)
     net: NetConfig = field(default_factory=NetConfig)
 
     def __post_init__(self) -> None:

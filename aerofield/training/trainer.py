@@ -6,8 +6,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from aerofield.files import replacing
@@ -111,21 +110,21 @@ class Trainer:
                 tensors |= {f"optimizer.{number}.{weight}.{k}": v for k, v in state.items()}
         with replacing(path) as draft:
             packed = {name: tensor.contiguous() for name, tensor in tensors.items()}
-            save_file(packed, draft, {"steps_done": str(self.steps_done)})
+            save_file(packed | {"steps_done": torch.tensor(self.steps_done)}, draft)
 
     def restore(self, path: Path) -> None:
         states: list[dict[int, dict[str, Tensor]]] = [{} for _ in self.optimizers]
         weights = {}
-        with safe_open(path, "pt") as saved:
-            self.steps_done = int(saved.metadata()["steps_done"])
-            for name, tensor in saved.get_tensors().items():
-                if not name.startswith("optimizer."):
-                    weights[name] = tensor
-                    continue
-                _, number, weight, key = name.split(".")
-                if tensor.ndim == 4:  # the fused optimizer needs its state laid out as the weights
-                    tensor = tensor.to(memory_format=torch.channels_last)
-                states[int(number)].setdefault(int(weight), {})[key] = tensor.clone()
+        tensors = load_file(path)
+        self.steps_done = int(tensors.pop("steps_done"))
+        for name, tensor in tensors.items():
+            if not name.startswith("optimizer."):
+                weights[name] = tensor
+                continue
+            _, number, weight, key = name.split(".")
+            if tensor.ndim == 4:  # the fused optimizer needs its state laid out as the weights
+                tensor = tensor.to(memory_format=torch.channels_last)
+            states[int(number)].setdefault(int(weight), {})[key] = tensor.clone()
         self._models().load_state_dict(weights)
         for optimizer, state in zip(self.optimizers, states, strict=True):
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,7 +28,7 @@ def test_the_order_of_arrival_does_not_matter(seed):
 
 def test_a_chain_of_twins_does_not_swallow_its_far_end():
     found = ellipses([[x, 0, 40, 10, 0] for x in (0, 14, 28)], [0.9, 0.8, 0.7])
-    assert merge_twins(found, LAYOUT).scores.tolist() == [0.9, 0.7]
+    assert merge_twins(found, LAYOUT).scores.tolist() == pytest.approx([0.94, 0.7])
 
 
 def test_nothing_merges_to_nothing():
