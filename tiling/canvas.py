@@ -20,6 +20,7 @@ from aerofield.tiling.vacancy import occupied_blocks
 TOLERANCE = 0.03
 """Pixels this near to square, or to the range of sizes, are not worth resampling."""
 MAX_ENLARGEMENT = 2
+"""Coarser imagery is left as it is: small objects are lost anyway, and blur harms large ones."""
 AOI_MARGIN = 256
 """Pixels read around an area of interest, so that objects on its border are seen whole."""
 QUARTER_TURNS_AND_FLIPS = [
@@ -151,8 +152,8 @@ def _steps(source: Source, gsd_range: tuple[float, float] | None) -> Points:
     right, down = (axes @ upright).T
     sides = np.array([np.hypot(*right), np.hypot(*down)])
     size = sides.min()
-    if gsd_range and source.gsd:
-        size = max(np.clip(size, *gsd_range), size / MAX_ENLARGEMENT)
+    if gsd_range and source.gsd and size <= MAX_ENLARGEMENT * gsd_range[1]:
+        size = np.clip(size, *gsd_range)
     if abs(right @ down) / sides.prod() > TOLERANCE:
         east, north = right / sides[0]
         return np.linalg.solve(axes, size * np.array([[east, north], [north, -east]]))

@@ -38,7 +38,7 @@ class ModelSpec:
     layout: FieldLayout
     net: NetConfig = NetConfig()
     passes: tuple[Pass, ...] = (Pass(1, 0, 320), Pass(4, 96, 1280), Pass(16, 1000, None))
-    gsd_range: tuple[float, float] = (0.2, 1.0)
+    gsd_range: tuple[float, float] = (0.2, 0.4)
     """Ground pixel sizes in metres that the network takes without resampling."""
     max_gsd: float = 5.0
     thresholds: dict[str, float] = field(default_factory=dict)
