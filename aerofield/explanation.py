@@ -121,9 +121,7 @@ def _scan(canvas: Canvas, spec: ModelSpec, settings: Settings) -> list[str]:
     scale = f" at {canvas.gsd:.3g} m" if canvas.gsd else ""
     why = "as it is"
     if sorted(canvas.shape) != sorted(canvas.sources[0].shape):
-        why = "resampled to square pixels, for the model's {:g} to {:g} m".format(
-            *spec.gsd_range
-        )
+        why = "resampled to square pixels, for the model's {:g} to {:g} m".format(*spec.gsd_range)
     scales = ", ".join(f"1/{scale.reduction}" for scale in passes(canvas, spec))
     return [
         f"{canvas.shape[1]:,} x {canvas.shape[0]:,} px{scale}, {why}",

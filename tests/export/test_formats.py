@@ -17,6 +17,7 @@ from aerofield.demo.scene import CRS
 from aerofield.errors import AerofieldError, IncompleteScanError
 from aerofield.export import layers
 from aerofield.net.modelfile import load_model, save_model
+from aerofield.vector_paths import readable
 from tests.helpers import assert_same, noise, quads_of, share_kept, utm, write_raster
 
 COLUMNS = [
@@ -39,7 +40,8 @@ SUFFIXES = ["gpkg", "geojson", "parquet", "fgb", "shp", "csv"]
 def read(path):
     if path.suffix == ".parquet":
         return geopandas.read_parquet(path)
-    return geopandas.read_file(path, layer="detections" if path.suffix == ".gpkg" else None)
+    with readable(path) as plain:
+        return geopandas.read_file(plain, layer="detections" if path.suffix == ".gpkg" else None)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -186,7 +188,8 @@ def test_awkward_names_stay_text(tmp_path, pixels):
             name,
             scene.name,
         ]
-    qml = pyogrio.read_dataframe(scene.with_suffix(".gpkg"), layer="layer_styles").styleQML[0]
+    with closing(sqlite3.connect(scene.with_suffix(".gpkg"))) as db:
+        (qml,) = db.execute("SELECT styleQML FROM layer_styles").fetchone()
     assert ElementTree.fromstring(qml).find(".//category").get("value") == name
     with scene.with_suffix(".csv").open(encoding="utf-8-sig") as file:
         row = next(csv.DictReader(file))

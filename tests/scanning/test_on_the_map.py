@@ -103,14 +103,14 @@ def test_rpcs_place_a_scene(tmp_path, monkeypatch):
 def test_a_plain_image_has_north_up_and_y_negative(tmp_path, monkeypatch):
     path = write_raster(tmp_path / "a.tif", noise(300, 400), crs=None)
     boxes = [[100, 50, 20, 40, -np.pi / 2], [200, 200, 30, 60, 0]]
-    found = scan_boxes(monkeypatch, path, boxes, ["plane", "tennis-court"], gsd=0.5).set_index(
+    found = scan_boxes(monkeypatch, path, boxes, ["plane", "tennis-court"], gsd=0.25).set_index(
         "label"
     )
     plane, court = found.loc["plane"], found.loc["tennis-court"]
     assert found.crs is None
     assert plane.geometry.bounds == pytest.approx((80, -60, 120, -40), abs=0.01)
-    assert (plane.heading_deg, plane.axis_deg, plane.length_m, plane.width_m) == (0, 90, 10, 20)
-    assert (court.axis_deg, court.length_m, court.width_m) == (0, 30, 15)
+    assert (plane.heading_deg, plane.axis_deg, plane.length_m, plane.width_m) == (0, 90, 5, 10)
+    assert (court.axis_deg, court.length_m, court.width_m) == (0, 15, 7.5)
     assert np.isnan([court.heading_deg, court.heading_conf, court.lon]).all()
 
 
