@@ -4,10 +4,11 @@ import logging
 import os
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import product
 from typing import Any
 
 import dask
@@ -19,6 +20,7 @@ from aerofield.net.devices import Device, choose_device
 from aerofield.net.modelfile import Model
 from aerofield.parallel import usable_cores
 from aerofield.scanning.engines import Done, Task, make_scanner
+from aerofield.scanning.lanes import Lanes
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.regions import Region
 from aerofield.scanning.scanner import Findings, Scanner
@@ -28,6 +30,7 @@ from aerofield.tiling.gdal import CACHE_BYTES, is_remote
 CONNECT_SECONDS = 15
 TASKS_A_WORKER = 3
 LOCAL_CONFIG = {
+    "distributed.scheduler.work-stealing": False,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
     # dask's default hands freed memory straight back, and every tile would fault it in again.
@@ -97,23 +100,31 @@ class ClusterEngine:
         self.device: Device = asked.result()
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Done]:
-        running: dict[Any, Task] = {}
-        waiting, finished = iter(tasks), as_completed(loop=self._client.loop)
+        running: dict[Any, tuple[str, Task]] = {}
+        lanes, finished = Lanes(tasks), as_completed(loop=self._client.loop)
         try:
             while True:
-                room = TASKS_A_WORKER * max(len(self._client.nthreads()), 1) - len(running)
-                for task in islice(waiting, max(room, 0)):
-                    future = self._client.submit(_scan, self._kit, self.device, task[1], pure=False)
-                    running[future] = task
-                    finished.add(future)
+                if not (workers := list(self._client.nthreads())):
+                    self._client.wait_for_workers(1)
+                    continue
+                loads = Counter(worker for worker, _ in running.values())
+                for depth, worker in product(range(TASKS_A_WORKER), workers):
+                    if loads[worker] <= depth and (task := lanes.take(worker)):
+                        future = self._submit(task[1], worker)
+                        running[future] = worker, task
+                        finished.add(future)
                 if not running:
                     return
                 for future in finished.next_batch():
-                    task = running.pop(future)
-                    yield task, _outcome(future, task[1])
+                    _, done = running.pop(future)
+                    yield done, _outcome(future, done[1])
         finally:
             if running and self._client.status == "running":
                 self._client.cancel(list(running))
+
+    def _submit(self, region: Region, worker: str) -> Any:
+        wish = {"workers": [worker], "allow_other_workers": True}
+        return self._client.submit(_scan, self._kit, self.device, region, pure=False, **wish)
 
 
 def _outcome(future: Any, region: Region) -> Findings:
