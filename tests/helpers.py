@@ -9,6 +9,7 @@ import rasterio
 from affine import Affine
 from click.testing import CliRunner
 from geopandas.testing import assert_geodataframe_equal
+from rasterio.rpc import RPC
 
 from aerofield.cli.main import main
 from aerofield.demo.scene import CRS, GSD, NORTH, WEST
@@ -36,6 +37,27 @@ def write_raster(path, bands, transform=None, crs=CRS, driver="GTiff", edit=None
         if edit:
             edit(dataset)
     return path
+
+
+def linear_rpcs(middle, half_pixels, half_degrees, shear=0):
+    """A camera over 7 E, 45 N whose columns shift with height. Pairs are (rows, columns)."""
+    one, higher_terms = [1] + [0] * 19, [0] * 16
+    return RPC(
+        height_off=500,
+        height_scale=100,
+        lat_off=45,
+        lat_scale=half_degrees[0],
+        long_off=7,
+        long_scale=half_degrees[1],
+        line_off=middle[0],
+        line_scale=half_pixels[0],
+        line_num_coeff=[0, 0, -1, 0, *higher_terms],
+        line_den_coeff=one,
+        samp_off=middle[1],
+        samp_scale=half_pixels[1],
+        samp_num_coeff=[0, 1, shear, 0.1, *higher_terms],
+        samp_den_coeff=one,
+    )
 
 
 def noise(height, width, count=3, seed=0):

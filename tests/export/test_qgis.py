@@ -7,11 +7,10 @@ import geopandas
 import numpy as np
 import pytest
 from PIL import Image
-from rasterio.rpc import RPC
 
 import aerofield
 from aerofield.export.colours import class_colour
-from tests.helpers import quads_of, write_raster
+from tests.helpers import linear_rpcs, quads_of, write_raster
 from tests.perfect import LAYOUT
 
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -58,23 +57,7 @@ def test_qgis_draws_the_objects_styled_over_their_scene(tmp_path, pixels, crs):
 
 
 def test_an_rpc_scene_is_placed_where_qgis_places_it(tmp_path, pixels):
-    one, nothing = [1] + [0] * 19, [0] * 16
-    rpcs = RPC(
-        height_off=500,
-        height_scale=100,
-        lat_off=45,
-        lat_scale=0.00117,
-        long_off=7,
-        long_scale=0.00228,
-        line_off=520,
-        line_scale=520,
-        line_num_coeff=[0, 0, -1, 0, *nothing],
-        line_den_coeff=one,
-        samp_off=720,
-        samp_scale=720,
-        samp_num_coeff=[0, 1, 0.2, 0.1, *nothing],
-        samp_den_coeff=one,
-    )
+    rpcs = linear_rpcs((520, 720), (520, 720), (0.00117, 0.00228), shear=0.2)
     seen = render(write_raster(tmp_path / "a.tif", pixels, crs=None, rpcs=rpcs), tmp_path)[1]
     coverage = geopandas.read_file(tmp_path / "out.gpkg", layer="coverage")
     assert coverage.total_bounds == pytest.approx(seen["extent"], abs=1e-5)

@@ -6,14 +6,13 @@ import pytest
 import shapely
 from affine import Affine
 from pyproj import Geod, Transformer
-from rasterio.rpc import RPC
 
 import aerofield
 from aerofield.net.modelfile import load_model
 from aerofield.scanning import engines
 from aerofield.tiling.canvas import plan_canvas
 from aerofield.tiling.source import ReadOptions, describe
-from tests.helpers import noise, turn_between, write_raster
+from tests.helpers import linear_rpcs, noise, turn_between, write_raster
 from tests.perfect import PerfectRuntime
 
 EARTH = Geod(ellps="WGS84")
@@ -75,25 +74,7 @@ def test_bearings_and_metres_are_geodesic(tmp_path, monkeypatch, crs, lon, lat, 
 
 
 def test_rpcs_place_a_scene(tmp_path, monkeypatch):
-    def terms(**weights):
-        return [weights.get(name, 0) for name in ("one", "lon", "lat", "height", *range(16))]
-
-    rpcs = RPC(
-        height_off=500,
-        height_scale=100,
-        lat_off=45,
-        lat_scale=0.0008,
-        long_off=7,
-        long_scale=0.00113,
-        line_off=299.5,
-        line_scale=300,
-        line_num_coeff=terms(lat=-1),
-        line_den_coeff=terms(one=1),
-        samp_off=299.5,
-        samp_scale=300,
-        samp_num_coeff=terms(lon=1, height=0.1),
-        samp_den_coeff=terms(one=1),
-    )
+    rpcs = linear_rpcs((299.5, 299.5), (300, 300), (0.0008, 0.00113))
     path = write_raster(tmp_path / "a.tif", noise(600, 600), crs=None, rpcs=rpcs)
     (ship,) = scan_boxes(monkeypatch, path, [[300, 300, 60, 20, 0]], ["ship"]).itertuples()
     assert EARTH.inv(7, 45, ship.lon, ship.lat)[2] < 0.02
