@@ -3,22 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from aerofield._version import __version__ as __version__
 from aerofield.errors import AerofieldError
 
 if TYPE_CHECKING:
-    from aerofield.evaluation import evaluate
+    from aerofield.evaluation.api import evaluate
     from aerofield.patches.api import tile
     from aerofield.scanning.api import scan
     from aerofield.training.api import train
 
-__version__ = "0.2.0"
 __all__ = ["AerofieldError", "evaluate", "scan", "tile", "train"]
 
 # Imported on first use: `--help` must not wait for GDAL, nor a scan for Torch.
 _HOMES = {
     "scan": "scanning.api",
     "train": "training.api",
-    "evaluate": "evaluation",
+    "evaluate": "evaluation.api",
     "tile": "patches.api",
 }
 

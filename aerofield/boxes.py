@@ -49,14 +49,14 @@ def from_quads(quads: Floats) -> Floats:
     p0, p1, p2, p3 = corners.T
     along, across = (p0 + p1 - p2 - p3) / 2, (p1 + p2 - p0 - p3) / 2
     # Squared, a quarter turn becomes a sign: both pairs of sides vote, the longer one louder.
-    angle = snap(np.angle(along**2 - across**2) / 2, np.angle(along), np.pi)
+    angle = snap_angle(np.angle(along**2 - across**2) / 2, np.angle(along), np.pi)
     unturn = np.exp(-1j * angle)
     centre = corners.mean(axis=1)
     length, width = np.abs((along * unturn).real), np.abs((across * unturn).imag)
     return np.stack([centre.real, centre.imag, length, width, angle], axis=1)
 
 
-def snap(angle: Floats, towards: Floats, period: float) -> Floats:
+def snap_angle(angle: Floats, towards: Floats, period: float) -> Floats:
     """Add to ``angle`` the multiple of ``period`` that brings it nearest to ``towards``."""
     return angle + period * np.round((towards - angle) / period)
 
@@ -104,7 +104,7 @@ class Table:
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @classmethod
-    def join(cls, tables: Sequence[Self]) -> Self:
+    def concat(cls, tables: Sequence[Self]) -> Self:
         columns = ([getattr(table, column.name) for table in tables] for column in fields(cls))
         return cls(*map(np.concatenate, columns))
 

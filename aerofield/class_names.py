@@ -27,19 +27,19 @@ def spellings_of(names: Iterable[str]) -> dict[str, str]:
     return {class_key(name): " ".join(name.split()) for name in reversed(list(names))}
 
 
-def respelt(names: NDArray[np.str_], spellings: dict[str, str]) -> NDArray[np.str_]:
+def rename_classes(names: NDArray[np.str_], spellings: dict[str, str]) -> NDArray[np.str_]:
     distinct, which = np.unique(names, return_inverse=True)
     return np.array([spellings.get(class_key(n), n) for n in distinct.tolist()], str)[which]
 
 
-def spelt_alike(scenes: Sequence[LabelledScene]) -> list[LabelledScene]:
+def unify_class_names(scenes: Sequence[LabelledScene]) -> list[LabelledScene]:
     """Give each class one spelling: DOTA's if it has the class, else the commonest."""
     counts = Counter(name for scene in scenes for name in scene.labels.names.tolist())
     commonest = [name for name, _ in counts.most_common()]
     spellings = spellings_of([*(kind.name for kind in DOTA_CLASSES), *commonest])
 
     def respell(scene: LabelledScene) -> LabelledScene:
-        labels = replace(scene.labels, names=respelt(scene.labels.names, spellings))
+        labels = replace(scene.labels, names=rename_classes(scene.labels.names, spellings))
         sought = scene.labelled_classes
         sought = sought and frozenset(spellings.get(class_key(name), name) for name in sought)
         return replace(scene, labels=labels, labelled_classes=sought)

@@ -40,7 +40,7 @@ class IncompleteScanError(AerofieldError):
         self.detections, self.failed = detections, failed
 
 
-def one_line(error: BaseException) -> str:
+def error_summary(error: BaseException) -> str:
     """Return the words of the error at the root of a library's chain, on one line."""
     while error.__cause__ is not None:
         error = error.__cause__

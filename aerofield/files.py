@@ -16,7 +16,7 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
-def stamp(path: Path | str) -> tuple[int, ...]:
+def file_signature(path: Path | str) -> tuple[int, ...]:
     """Changes when the file does, even if its modification time is put back."""
     try:
         status = os.stat(path)
@@ -34,22 +34,25 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[Path | str] = ())
             raise OutputError(f"{path} is one of the inputs: give the output another name")
         if not overwrite:
             raise OutputError(f"{path} exists: add --overwrite to replace it, or give another name")
-    with _blamed_on(path), tempfile.TemporaryFile(dir=path.resolve().parent):
+    with _as_output_error(path), tempfile.TemporaryFile(dir=path.resolve().parent):
         pass
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Path]:
+def staging_dir(path: Path) -> Iterator[Path]:
     """Yield a path of the same name, in a folder beside it that is removed afterwards."""
-    with _blamed_on(path), tempfile.TemporaryDirectory("", _prefix(path), path.parent) as folder:
+    with (
+        _as_output_error(path),
+        tempfile.TemporaryDirectory("", _prefix(path), path.parent) as folder,
+    ):
         yield Path(folder, path.name)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a path to write to; it becomes ``path`` if the block ends well."""
     path = path.resolve()
-    with drafting(path) as draft:
+    with staging_dir(path) as draft:
         yield draft
         move_into_place(draft, path)
 
@@ -73,7 +76,7 @@ def _prefix(path: Path) -> str:
 
 
 @contextmanager
-def _blamed_on(path: Path) -> Iterator[None]:
+def _as_output_error(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

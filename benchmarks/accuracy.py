@@ -18,15 +18,15 @@ from tables import row
 
 import aerofield
 from aerofield.boxes import from_quads, long_sides
-from aerofield.datasets.reading import read_dataset
-from aerofield.evaluation import MIN_SCORE
-from aerofield.labelled_scan import scan_scenes
+from aerofield.datasets.read import read_dataset
+from aerofield.evaluation.api import MIN_SCORE
+from aerofield.evaluation.predict import scan_scenes
 from aerofield.labels import Flag
 from aerofield.metrics.matching import Verdict
-from aerofield.metrics.own_metric import count_labels, judge_scenes
-from aerofield.metrics.scores import CONFIDENT, Judged, precision_recall, summarise
+from aerofield.metrics.own_metric import count_labels, match_scenes
+from aerofield.metrics.scores import CONFIDENT, Matches, precision_recall, summarise
 from aerofield.scanning.options import ScanOptions
-from aerofield.training.charts import draw_precision_recall
+from aerofield.training.report import draw_precision_recall
 
 CAR = "small-vehicle"
 CRAFT = ("plane", "ship", CAR, "large-vehicle", "helicopter")
@@ -40,38 +40,38 @@ def reflagged(scenes: list, counts) -> list:
     ]
 
 
-def scored(claims: list, scenes: list) -> dict:
-    return summarise(Judged.join(judge_scenes(claims, scenes)), count_labels(scenes))
+def scored(predictions: list, scenes: list) -> dict:
+    return summarise(Matches.concat(match_scenes(predictions, scenes)), count_labels(scenes))
 
 
 def is_large_outline(labels) -> np.ndarray:
     return (labels.flags == Flag.NO_HEADING) & (shapely.area(shapely.polygons(labels.quads)) >= 100)
 
 
-def classes(claims: list, scenes: list, chart: Path | None) -> None:
-    judged, scores = Judged.join(judge_scenes(claims, scenes)), scored(claims, scenes)
+def classes(predictions: list, scenes: list, chart: Path | None) -> None:
+    matches, scores = Matches.concat(match_scenes(predictions, scenes)), scored(predictions, scenes)
     row("Class", "Labels", "AP50", "AP75", "Median heading error", "Headings within 10°")
     overall = scores | {"ap50": scores["map50"], "ap75": scores["map75"]}
     for name, own in (scores["classes"] | {"All": overall}).items():
         keys = ("labels", "ap50", "ap75", "heading_median_deg", "heading_within_10")
         row(name, *(own[key] for key in keys))
-    errors = judged.heading_errors[np.isin(judged.names, CRAFT) & (judged.scores >= CONFIDENT)]
+    errors = matches.heading_errors[np.isin(matches.names, CRAFT) & (matches.scores >= CONFIDENT)]
     row("Headings within 10°, craft", 100 * np.mean(errors[~np.isnan(errors)] <= 10))
-    cars = scored(claims, reflagged(scenes, is_large_outline))["classes"][CAR]
+    cars = scored(predictions, reflagged(scenes, is_large_outline))["classes"][CAR]
     row("Cars' AP50 with outlines of 100 px² or more", cars["ap50"], cars["labels"])
     if chart:
         figure, curves = Figure((7, 5.5), layout="constrained"), {}
         for name, labels in count_labels(scenes).items():
-            own = judged[judged.names == name]
+            own = matches[matches.names == name]
             curves[name] = precision_recall(own.scores, own.at_50, labels)
         draw_precision_recall(figure.subplots(), curves)
         figure.savefig(chart, dpi=100)
 
 
-def lengths(claims: list, scenes: list) -> None:
+def lengths(predictions: list, scenes: list) -> None:
     ratios, names = [], []
-    for own, scene in zip(judge_scenes(claims, scenes), scenes, strict=True):
-        hits = own[(own.at_50 == Verdict.HIT) & (own.scores >= CONFIDENT)]
+    for own, scene in zip(match_scenes(predictions, scenes), scenes, strict=True):
+        hits = own[(own.at_50 == Verdict.TP) & (own.scores >= CONFIDENT)]
         found, drawn = (from_quads(q) for q in (hits.quads, scene.labels.quads[hits.matches]))
         ratios += (long_sides(found) / long_sides(drawn)).tolist()
         names += hits.names.tolist()
@@ -80,15 +80,15 @@ def lengths(claims: list, scenes: list) -> None:
         row(f"Median length of a {name}, % of its label's", 100 * np.median(own))
 
 
-def calibration(claims: list, scenes: list) -> None:
+def calibration(predictions: list, scenes: list) -> None:
     everything = reflagged(scenes, lambda labels: labels.flags != Flag.CUT)
-    judged = Judged.join(judge_scenes(claims, everything))
-    judged = judged[judged.at_50 != Verdict.IGNORED]
+    matches = Matches.concat(match_scenes(predictions, everything))
+    matches = matches[matches.at_50 != Verdict.IGNORED]
     for low, high in ((0.05, 0.3), (0.3, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 1)):
-        own = judged[(judged.scores >= low) & (judged.scores < high)]
-        hits = 100 * np.mean(own.at_50 == Verdict.HIT)
+        own = matches[(matches.scores >= low) & (matches.scores < high)]
+        hits = 100 * np.mean(own.at_50 == Verdict.TP)
         row(f"Scores of {low} to {high}: mean, hits", 100 * own.scores.mean(), hits, len(own))
-    fronted = judged[~np.isnan(judged.heading_errors) & (judged.scores >= CONFIDENT)]
+    fronted = matches[~np.isnan(matches.heading_errors) & (matches.scores >= CONFIDENT)]
     for least in (0, 0.8, 0.9, 0.95):
         kept = fronted.heading_conf >= least
         flips = 100 * np.mean(fronted.heading_errors[kept] > 90)
@@ -103,9 +103,9 @@ def car_counts(scenes: list, model: str) -> None:
     for gsd in (0.3, 0.6, 1.0):
         with tempfile.TemporaryDirectory() as folder:
             coarse = [coarsened(scene, gsd, Path(folder)) for scene in fine]
-            claims = scan_scenes(coarse, ScanOptions(model=model, gsd=gsd, each=True))
-        judged = judge_scenes(claims, coarse)
-        found = np.array([np.sum((j.names == CAR) & (j.at_50 != Verdict.IGNORED)) for j in judged])
+            predictions = scan_scenes(coarse, ScanOptions(model=model, gsd=gsd, each=True))
+        matches = match_scenes(predictions, coarse)
+        found = np.array([np.sum((j.names == CAR) & (j.at_50 != Verdict.IGNORED)) for j in matches])
         off = 100 * (found.sum() / truth.sum() - 1), 100 * np.median(abs(found / truth - 1))
         row(f"Cars at {gsd} m: total's error, median scene's", *off, truth.sum(), len(fine))
 
@@ -147,10 +147,10 @@ def main() -> None:
     asked = parser.parse_args()
     scenes = read_dataset(asked.dota, "val")
     options = ScanOptions(model=asked.model, min_score=MIN_SCORE, each=True)
-    claims = scan_scenes(scenes, options)
-    classes(claims, scenes, asked.chart)
-    lengths(claims, scenes)
-    calibration(claims, scenes)
+    predictions = scan_scenes(scenes, options)
+    classes(predictions, scenes, asked.chart)
+    lengths(predictions, scenes)
+    calibration(predictions, scenes)
     stated = scored(scan_scenes(scenes, options, stated_gsd=True), scenes)
     row("mAP50 at the stated pixel sizes", stated["map50"])
     car_counts(scenes, asked.model)

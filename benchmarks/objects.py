@@ -8,17 +8,17 @@ import numpy as np
 import shapely
 from scenes import create
 
+from aerofield.detection.detector import RegionResult
 from aerofield.export import formats
 from aerofield.fields.layout import encode_votes
-from aerofield.net.modelfile import load_model
+from aerofield.models.modelfile import load_model
 from aerofield.rfa.ellipses import Ellipses
-from aerofield.scanning.ledger import Ledger
+from aerofield.scanning.checkpoint import Checkpoint
 from aerofield.scanning.options import ScanOptions
-from aerofield.scanning.planning import make_plan
+from aerofield.scanning.plan import make_plan
 from aerofield.scanning.publishing import Publisher
-from aerofield.scanning.results import Results
-from aerofield.scanning.scanner import Findings
-from aerofield.tiling.grid import Span
+from aerofield.scanning.results import ScanResult
+from aerofield.tiling.grid import PixelBounds
 
 SPACING = 20
 
@@ -41,10 +41,10 @@ def main(folder: Path, count: int) -> None:
     votes[:, :2] = boxes[:, :2]
     cars = np.full(len(boxes), model.spec.layout.names.index("small-vehicle"))
     found = Ellipses(votes, cars, rng.uniform(0.8, 1, len(boxes)))
-    with closing(Ledger(None)) as ledger:
-        ledger.put("all", Findings(found, {scene: shapely.box(0, 0, side, side)}))
-        entries = [[("all", Span(0, 0, side, side))]]
-        results = Results(plan, model.spec, options.settings(), "none", ledger, entries)
+    with closing(Checkpoint(None)) as checkpoint:
+        checkpoint.put("all", RegionResult(found, {scene: shapely.box(0, 0, side, side)}))
+        entries = [[("all", PixelBounds(0, 0, side, side))]]
+        results = ScanResult(plan, model.spec, options.settings(), "none", checkpoint, entries)
         layers = Publisher(results, model, options).layers(results.outcomes(), plan.common_crs())
         formats.write(folder / "objects.gpkg", layers)
 

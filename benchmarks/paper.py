@@ -17,9 +17,10 @@ from tables import row
 
 import aerofield
 from aerofield.classes import DOTA_CLASSES
-from aerofield.datasets.reading import read_dataset
-from aerofield.datasets.screening import image_shape
-from aerofield.net.modelfile import load_model
+from aerofield.datasets.read import read_dataset
+from aerofield.datasets.validate import image_shape
+from aerofield.models.modelfile import load_model
+from aerofield.net.fieldnet import build_net
 from aerofield.tiling.grid import TileGrid
 from aerofield.training.recipe import Fields, Recipe, read_recipe
 
@@ -138,7 +139,7 @@ def report(dota: Path, models: dict[object, Path]) -> None:
         accuracy = aerofield.evaluate(dota, **options)["map50"]
         grids = [TileGrid(image_shape(scene.image), side) for scene in scenes]
         each = (time.perf_counter() - started) / sum(g.count(0) * g.count(1) for g in grids)
-        parameters, flops = network_cost(model.build(), side)
+        parameters, flops = network_cost(build_net(model), side)
         row(side, accuracy, 1e3 * each, len(model.content) / 1e6, parameters / 1e6, flops / 1e9)
 
 

@@ -68,10 +68,10 @@ def sahi(folder: str, scene: str) -> None:
 def count(scene: str) -> None:
     """Print how many different tiles, and how many close-ups, a scan needs. Not timed."""
     import aerofield
-    from aerofield.net.openvino_runtime import OpenVinoRuntime
+    from aerofield.runtime.openvino_runtime import OpenVinoRuntime
 
     seen, closeups = set(), []
-    on_tiles, on_closeups = OpenVinoRuntime.live_cells, OpenVinoRuntime.middles
+    on_tiles, on_closeups = OpenVinoRuntime.predict, OpenVinoRuntime.predict_centres
 
     def noting_tiles(runtime, tiles, floor):
         seen.update((tile.span, tile.reduction) for tile in tiles)
@@ -81,19 +81,19 @@ def count(scene: str) -> None:
         closeups.append(len(pictures))
         return on_closeups(runtime, pictures, planes)
 
-    OpenVinoRuntime.live_cells, OpenVinoRuntime.middles = noting_tiles, noting_closeups
+    OpenVinoRuntime.predict, OpenVinoRuntime.predict_centres = noting_tiles, noting_closeups
     aerofield.scan(scene, device="cpu")
     print(len(seen), sum(closeups))
 
 
 def network(tiles: str, closeups: str = "0") -> None:
     """aerofield's two networks alone, on so many pictures each. Prints the loops' seconds."""
-    from aerofield.closeups import SIDE
-    from aerofield.net.devices import choose_device
-    from aerofield.net.modelfile import load_model
-    from aerofield.net.openvino_runtime import OpenVinoRuntime, import_openvino
+    from aerofield.detection.chips import SIDE
+    from aerofield.detection.loupe import BATCH
+    from aerofield.models.modelfile import load_model
     from aerofield.parallel import usable_cores
-    from aerofield.scanning.loupe import BATCH
+    from aerofield.runtime.devices import choose_device
+    from aerofield.runtime.openvino_runtime import OpenVinoRuntime, import_openvino
     from aerofield.tiling.grid import TileGrid
 
     model, cores, seconds = load_model(), usable_cores(), 0.0

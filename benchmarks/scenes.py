@@ -13,7 +13,7 @@ from affine import Affine
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
-from aerofield.files import replacing
+from aerofield.files import atomic_write
 
 TILE, GSD, CRS, WEST, NORTH = 512, 0.3, "EPSG:32631", 400_000, 5_500_000
 JPEG = {
@@ -56,7 +56,7 @@ class Scenes:
 
     def _made(self, name: str, write: Callable[[Path], object]) -> Path:
         if not (path := self.folder / name).exists():
-            with replacing(path) as draft:
+            with atomic_write(path) as draft:
                 write(draft)
         return path
 

@@ -34,7 +34,7 @@ def evaluate(data: tuple[str, ...], as_json: bool, quiet: bool, **chosen: Any) -
     DATA is a DOTA, YOLO, PASCAL VOC or COCO folder, or scenes with --labels.
     VOC and COCO are scored by their own metrics, and the rest by DOTA's.
     """
-    from aerofield.metrics.table import as_table
+    from aerofield.evaluation.report import as_table
 
     scores = aerofield.evaluate(data, progress=not quiet, **chosen)
     click.echo(json.dumps(scores, indent=2) if as_json else as_table(scores))

@@ -17,7 +17,7 @@ from aerofield.cli import options
 @options.as_json
 def info(subject: str, as_json: bool, **chosen: Any) -> None:
     """Say how a scene will be read, what a folder holds, or what a model knows."""
-    from aerofield.explanation import as_text, explain
+    from aerofield.scanning.info import as_text, explain
     from aerofield.scanning.options import ScanOptions
 
     facts = explain(subject, ScanOptions(**chosen))

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from aerofield import __version__
+from aerofield._version import __version__
 from aerofield.cli.demo import demo
 from aerofield.cli.eval import evaluate
 from aerofield.cli.info import info

@@ -38,14 +38,14 @@ from aerofield.cli import options
 @options.quiet
 def scan(scenes: tuple[str, ...], output: str, as_json: bool, quiet: bool, **chosen: Any) -> None:
     """Find the objects in scenes: files, folders, globs, list files or URLs."""
-    from aerofield.scanning.job import Job
     from aerofield.scanning.options import ScanOptions
+    from aerofield.scanning.run import Job
 
     given = {name: value for name, value in chosen.items() if value is not None}
     with Job(scenes, output, ScanOptions(progress=not quiet, **given)) as job:
         job.prepare()
         report = job.run()
     click.echo(json.dumps(report.to_dict(), indent=2) if as_json else report)
-    if trouble := report.trouble():
+    if trouble := report.errors():
         click.echo("\n".join(f"Error: {line}" for line in trouble), err=True)
         sys.exit(1)

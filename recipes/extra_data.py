@@ -22,7 +22,7 @@ import numpy as np
 
 from aerofield.classes import DOTA_CLASSES
 from aerofield.datasets.dota import LABELLED_CLASSES_FILE, read_labels
-from aerofield.datasets.folders import IMAGE_SUFFIXES
+from aerofield.datasets.files import IMAGE_SUFFIXES
 from aerofield.labels import Flag
 
 # Its planes, ships and vehicles have no heading, and its harbours are not DOTA's.

@@ -6,22 +6,22 @@ import numpy as np
 import shapely
 
 from aerofield.classes import DOTA_CLASSES
-from aerofield.fields.layout import VOTE_CHANNELS, FieldLayout, SizeBand
+from aerofield.detection.detector import Detector
+from aerofield.detection.regions import plan_regions
+from aerofield.detection.settings import Settings
+from aerofield.fields.layout import VOTE_CHANNELS, FieldLayout, SizeRange
 from aerofield.fields.painting import paint
-from aerofield.net.spec import ModelSpec, Pass
+from aerofield.geo.georeference import UNREFERENCED, Georeference
+from aerofield.models.spec import ModelSpec, Pass
 from aerofield.rfa.ellipses import Ellipses
-from aerofield.rfa.twins import merge_twins
-from aerofield.scanning.regions import plan_regions
-from aerofield.scanning.scanner import Scanner
-from aerofield.scanning.settings import Settings
+from aerofield.rfa.merge import merge_duplicates
 from aerofield.tiling.canvas import Canvas
-from aerofield.tiling.georeference import UNREFERENCED, Georeference
 from aerofield.tiling.mosaic import Cells
 
 LAYOUT = FieldLayout(DOTA_CLASSES)
 SPEC = ModelSpec(LAYOUT)
 PAPER_SPEC = ModelSpec(
-    FieldLayout(DOTA_CLASSES, (SizeBand(4),), has_edges=False),
+    FieldLayout(DOTA_CLASSES, (SizeRange(4),), has_edges=False),
     passes=(Pass(1),),
     rfa="ellipse,ransac,resize,restraint,best-class",
 )
@@ -35,7 +35,7 @@ class PerfectRuntime:
         self.boxes = np.array(boxes, float).reshape(-1, 5)
         self.class_ids = np.array([self.layout.names.index(name) for name in names], int)
 
-    def live_cells(self, tiles, floor):
+    def predict(self, tiles, floor):
         return [[self._cells(tile, band, floor) for band in self.layout.bands] for tile in tiles]
 
     def _cells(self, tile, band, floor):
@@ -64,8 +64,8 @@ def scan_perfectly(boxes, names, shape, spec=SPEC, **settings):
     settings, layout = Settings(**settings), spec.layout
     area, no_extents = shapely.box(0, 0, *shape[::-1]), np.empty((0, 4), int)
     canvas = Canvas(shape, Georeference(), UNREFERENCED, None, None, (), no_extents, area, "key")
-    with closing(Scanner(spec, PerfectRuntime(boxes, names, layout), settings, 1)) as scanner:
-        scanner.tiles.reader = AnyPixels()
-        parts = [scanner.scan(region).ellipses for region in plan_regions(canvas, spec, settings)]
-    objects = merge_twins(Ellipses.join(parts), layout).to_detections(layout)
+    with closing(Detector(spec, PerfectRuntime(boxes, names, layout), settings, 1)) as detector:
+        detector.tiles.reader = AnyPixels()
+        parts = [detector.scan(region).ellipses for region in plan_regions(canvas, spec, settings)]
+    objects = merge_duplicates(Ellipses.concat(parts), layout).to_detections(layout)
     return objects[objects.scores >= settings.thresholds(spec)[objects.class_ids]]

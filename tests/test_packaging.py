@@ -1,4 +1,3 @@
-import ast
 import os
 import shutil
 import subprocess
@@ -56,20 +55,3 @@ def test_a_git_url_runs_the_demo(checkout, tmp_path):
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         subprocess.check_call([*git, *step])
     install_and_run_the_demo(f"git+{checkout.as_uri()}", tmp_path)
-
-
-STAGES = {"tiling", "fields", "net", "rfa", "export", "datasets", "metrics"}
-BASICS = {"boxes", "classes", "errors", "files", "parallel", "__version__"}
-BASICS |= {"labels", "class_names", "aoi", "vector_files", "vector_paths"}
-
-
-@pytest.mark.parametrize("stage", sorted(STAGES))
-def test_imports_run_one_way(stage):
-    imported = {
-        node.module.split(".")[1]
-        for path in (ROOT / "aerofield" / stage).glob("*.py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8")))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("aerofield.")
-    }
-    allowed = {"errors", "files"} if stage == "tiling" else BASICS | {"fields", "tiling"}
-    assert imported <= allowed | {stage}

@@ -11,11 +11,11 @@ from affine import Affine
 from numpy.typing import NDArray
 
 from aerofield.files import digest
-from aerofield.tiling.georeference import Georeference, apply
-from aerofield.tiling.grid import Shape, Span
-from aerofield.tiling.ground import Points
-from aerofield.tiling.source import Source
-from aerofield.tiling.vacancy import occupied_blocks
+from aerofield.geo.crs import Points
+from aerofield.geo.georeference import Georeference, apply
+from aerofield.tiling.grid import PixelBounds, Shape
+from aerofield.tiling.raster.source import Source
+from aerofield.tiling.raster.sparse import occupied_blocks
 
 TOLERANCE = 0.03
 """Pixels this near to square, or to the range of sizes, are not worth resampling."""
@@ -64,31 +64,33 @@ class Canvas:
     def from_map(self, points: Points, crs: str | None) -> Points:
         return apply(~self.to_anchor, self.anchor.to_pixels(points, crs))
 
-    def touching(self, span: Span) -> list[int]:
+    def touching(self, span: PixelBounds) -> list[int]:
         """The numbers of the sources that reach into ``span``."""
         reaches = (self.extents[:, :2] < span[2:]) & (self.extents[:, 2:] > span[:2])
         return np.flatnonzero(reaches.all(axis=1)).tolist()
 
-    def paths_in(self, span: Span) -> list[str]:
+    def paths_in(self, span: PixelBounds) -> list[str]:
         return [self.sources[number].path for number in self.touching(span)]
 
-    def keeping(self, numbers: list[int]) -> "Canvas":
+    def select_sources(self, numbers: list[int]) -> "Canvas":
         sources = tuple(self.sources[number] for number in numbers)
         return replace(self, sources=sources, extents=self.extents[numbers])
 
-    def near(self, span: Span) -> "Canvas":
+    def near(self, span: PixelBounds) -> "Canvas":
         """Only what it takes to read ``span``: small enough to send, whatever the whole."""
         area = (self.area & shapely.box(*span)).buffer(0)
-        return replace(self.keeping(self.touching(span)), area=area, aoi=None)
+        return replace(self.select_sources(self.touching(span)), area=area, aoi=None)
 
     @cached_property
-    def _box(self) -> Span | None:
+    def _box(self) -> PixelBounds | None:
         """The area, in the usual case that it is a rectangle."""
         if self.area.is_empty or self.area.area < self.area.envelope.area:
             return None
-        return Span.around(np.reshape(self.area.bounds, (2, 2)))
+        return PixelBounds.around(np.reshape(self.area.bounds, (2, 2)))
 
-    def worth_reading(self, spans: Sequence[Span], reduction: int = 1) -> list[Span]:
+    def filter_nonempty(
+        self, spans: Sequence[PixelBounds], reduction: int = 1
+    ) -> list[PixelBounds]:
         if box := self._box:
             return [span for span in spans if not span.scaled(reduction).clipped(box).is_empty]
         # Shrunk, so that a span that only touches the area does not count.
@@ -106,10 +108,12 @@ def plan_canvas(sources: Sequence[Source], gsd_range: tuple[float, float] | None
     """Lay a grid over the sources, along the first one's own; unscaled without ``gsd_range``."""
     first = sources[0]
     linear = _steps(first, gsd_range)
-    outlines = [_to_anchor(Span.of(s.shape).outline(8), s, first.georeference) for s in sources]
-    corners = Span.around(np.concatenate(outlines)).outline() @ np.linalg.inv(linear).T
+    outlines = [
+        _to_anchor(PixelBounds.of(s.shape).outline(8), s, first.georeference) for s in sources
+    ]
+    corners = PixelBounds.around(np.concatenate(outlines)).outline() @ np.linalg.inv(linear).T
     to_anchor = Affine(*np.column_stack([linear, linear @ corners.min(axis=0)]).ravel().tolist())
-    extent = Span.around(corners - corners.min(axis=0))
+    extent = PixelBounds.around(corners - corners.min(axis=0))
     pixel = float(np.sqrt(abs(np.linalg.det(first.pixel_axes @ linear))))
     canvas = Canvas(
         shape=(max(extent.bottom, 1), max(extent.right, 1)),
@@ -118,7 +122,7 @@ def plan_canvas(sources: Sequence[Source], gsd_range: tuple[float, float] | None
         metres_per_unit=first.metres_per_unit,
         gsd=pixel if first.gsd else None,
         sources=tuple(sources),
-        extents=np.array([Span.around(apply(~to_anchor, outline)) for outline in outlines]),
+        extents=np.array([PixelBounds.around(apply(~to_anchor, outline)) for outline in outlines]),
         area=shapely.Polygon(),
         key=digest(extent, first.georeference, to_anchor[:6]),
     )

@@ -11,7 +11,7 @@ Shape = tuple[int, int]
 """Rows, columns."""
 
 
-class Span(NamedTuple):
+class PixelBounds(NamedTuple):
     """A rectangle of pixels, without its right and bottom edge."""
 
     left: int
@@ -27,38 +27,38 @@ class Span(NamedTuple):
     def is_empty(self) -> bool:
         return min(self.shape) <= 0
 
-    def grown(self, margin: int) -> "Span":
-        return Span(
+    def padded(self, margin: int) -> "PixelBounds":
+        return PixelBounds(
             self.left - margin, self.top - margin, self.right + margin, self.bottom + margin
         )
 
-    def scaled(self, factor: int) -> "Span":
-        return Span(*(edge * factor for edge in self))
+    def scaled(self, factor: int) -> "PixelBounds":
+        return PixelBounds(*(edge * factor for edge in self))
 
-    def clipped(self, to: "Span") -> "Span":
-        return Span(*map(max, self[:2], to[:2]), *map(min, self[2:], to[2:]))
+    def clipped(self, to: "PixelBounds") -> "PixelBounds":
+        return PixelBounds(*map(max, self[:2], to[:2]), *map(min, self[2:], to[2:]))
 
-    def within(self, outer: "Span") -> tuple[slice, slice]:
+    def within(self, outer: "PixelBounds") -> tuple[slice, slice]:
         """Where it lies in an array that holds ``outer``."""
         return (
             slice(self.top - outer.top, self.bottom - outer.top),
             slice(self.left - outer.left, self.right - outer.left),
         )
 
-    def blocks(self, size: int) -> list["Span"]:
+    def blocks(self, size: int) -> list["PixelBounds"]:
         """The squares that it touches, on a grid of ``size`` that starts at pixel (0, 0)."""
         return [
-            Span(x, y, x + size, y + size)
+            PixelBounds(x, y, x + size, y + size)
             for y in range(self.top // size * size, self.bottom, size)
             for x in range(self.left // size * size, self.right, size)
         ]
 
     @classmethod
-    def of(cls, shape: Shape) -> "Span":
+    def of(cls, shape: Shape) -> "PixelBounds":
         return cls(0, 0, shape[1], shape[0])
 
     @classmethod
-    def around(cls, points: NDArray[np.floating]) -> "Span":
+    def around(cls, points: NDArray[np.floating]) -> "PixelBounds":
         """The whole pixels that hold these (n, 2) points, give or take rounding error."""
         low, high = np.floor(points.min(axis=0) + 1e-3), np.ceil(points.max(axis=0) - 1e-3)
         return cls(*map(int, low), *map(int, high))
@@ -93,10 +93,10 @@ class TileGrid:
         """
         return max(1, -(-(self.shape[axis] - self.overlap) // self.step))
 
-    def tiles(self, span: Span) -> list[Span]:
+    def tiles(self, span: PixelBounds) -> list[PixelBounds]:
         """The tiles that touch ``span``, row by row."""
         rows, cols = self._starts(0, span.top, span.bottom), self._starts(1, span.left, span.right)
-        return [Span(x, y, x + self.size, y + self.size) for y in rows for x in cols]
+        return [PixelBounds(x, y, x + self.size, y + self.size) for y in rows for x in cols]
 
     def _starts(self, axis: int, start: int, stop: int) -> range:
         first = max(0, (start - self.size) // self.step + 1)

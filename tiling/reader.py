@@ -14,12 +14,12 @@ import shapely
 from affine import Affine
 from rasterio.features import shapes
 
+from aerofield.tiling.cache import LRUCache
 from aerofield.tiling.canvas import Canvas
-from aerofield.tiling.grid import Span
-from aerofield.tiling.imagery import Imagery, Mask, Rgb
-from aerofield.tiling.memo import Memo
+from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster.imagery import Imagery, Mask, Rgb
+from aerofield.tiling.raster.source import Source
 from aerofield.tiling.resampling import resample, shrink
-from aerofield.tiling.source import Source
 
 BLOCK = 512
 CACHE_BYTES = {1: 96 << 20, 2: 256 << 20}
@@ -45,9 +45,9 @@ class Reader:
     """
 
     def __init__(self, reductions: Iterable[int] = ()) -> None:
-        self._imagery: Memo[Imagery] = Memo(OPEN_SOURCE_BYTES, _weigh_source)
-        self._blocks: dict[int, Memo[Block]] = {
-            reduction: Memo(
+        self._imagery: LRUCache[Imagery] = LRUCache(OPEN_SOURCE_BYTES, _weigh_source)
+        self._blocks: dict[int, LRUCache[Block]] = {
+            reduction: LRUCache(
                 CACHE_BYTES.get(reduction, REDUCED_BYTES),
                 lambda block: block.rgb.nbytes + 1500,
             )
@@ -62,28 +62,28 @@ class Reader:
     def imagery(self, source: Source) -> Imagery:
         return self._imagery.get(source.path, partial(Imagery, source))
 
-    def read(self, canvas: Canvas, span: Span, reduction: int = 1) -> Rgb:
+    def read(self, canvas: Canvas, span: PixelBounds, reduction: int = 1) -> Rgb:
         """``span`` counts reduced pixels, and may hang over the canvas's edge."""
         kept = max(level for level in self._blocks if level <= reduction)
         touched = span.scaled(reduction).blocks(BLOCK)
-        blocks = canvas.worth_reading(touched)
+        blocks = canvas.filter_nonempty(touched)
         rgb = (np.empty if len(blocks) == len(touched) else np.zeros)((*span.shape, 3), np.uint8)
         for block in blocks:
-            place = Span(*(edge // reduction for edge in block))
+            place = PixelBounds(*(edge // reduction for edge in block))
             shared, rest = place.clipped(span), reduction // kept
             pixels = shrink(self._block(canvas, block, kept).rgb, rest, rest)
             rgb[shared.within(span)] = pixels[shared.within(place)]
         return rgb
 
-    def footprints(self, canvas: Canvas, span: Span) -> Footprints:
+    def footprints(self, canvas: Canvas, span: PixelBounds) -> Footprints:
         pieces = defaultdict(list)
-        for block in canvas.worth_reading(span.blocks(BLOCK)):
+        for block in canvas.filter_nonempty(span.blocks(BLOCK)):
             for path, piece in self._block(canvas, block, max(self._blocks)).footprints.items():
                 pieces[path].append(piece)
         window = shapely.box(*span)
         return {path: (shapely.union_all(p) & window).simplify(0) for path, p in pieces.items()}
 
-    def _block(self, canvas: Canvas, block: Span, reduction: int) -> Block:
+    def _block(self, canvas: Canvas, block: PixelBounds, reduction: int) -> Block:
         sources = [canvas.sources[number] for number in canvas.touching(block)]
         key = canvas.key, block, *(source.path for source in sources)
 
@@ -105,7 +105,7 @@ class Reader:
             levels[level] = block = block._replace(rgb=shrink(block.rgb, factor, factor))
         return levels
 
-    def _compose(self, canvas: Canvas, block: Span, sources: list[Source]) -> Block:
+    def _compose(self, canvas: Canvas, block: PixelBounds, sources: list[Source]) -> Block:
         rgb, footprints = BLACK, {}
         # Last to first, each painting over the one before: two files' pixels are never blended.
         for source in reversed(sources):
@@ -124,7 +124,7 @@ def _weigh_source(imagery: Imagery) -> int:
     return min(max(rows * cols * 4 * np.dtype(imagery.source.dtype).itemsize, 8 << 20), 48 << 20)
 
 
-def _outline(valid: Mask, block: Span) -> shapely.Geometry:
+def _outline(valid: Mask, block: PixelBounds) -> shapely.Geometry:
     mask = valid.view(np.uint8)
     x, y, width, height = cv2.boundingRect(mask)
     if cv2.countNonZero(mask) == width * height:

@@ -5,10 +5,10 @@ from typing import Any
 import cv2
 import numpy as np
 
+from aerofield.geo.crs import Points
 from aerofield.tiling.canvas import Canvas
-from aerofield.tiling.grid import Span
-from aerofield.tiling.ground import Points
-from aerofield.tiling.imagery import Imagery, Mask, Rgb
+from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster.imagery import Imagery, Mask, Rgb
 
 MAX_SOURCE_PIXELS = 8 << 20
 """A block that needs more than this is made in quarters."""
@@ -29,26 +29,26 @@ def shrink(image: Any, across: int, down: int) -> Any:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
-def resample(imagery: Imagery, canvas: Canvas, block: Span) -> tuple[Rgb, Mask | None]:
+def resample(imagery: Imagery, canvas: Canvas, block: PixelBounds) -> tuple[Rgb, Mask | None]:
     """Colour and validity over ``block``, which is small enough to map to the source linearly."""
     source = imagery.source
     outline = block.outline()
     corners = canvas.to_source(outline, source)
     x, y = (round(value) for value in corners[0].tolist())
     if np.abs(corners - outline - (x - block.left, y - block.top)).max() < 1e-3:
-        return _copy(imagery, Span(x, y, x + block.shape[1], y + block.shape[0]))
+        return _copy(imagery, PixelBounds(x, y, x + block.shape[1], y + block.shape[0]))
 
     steps = np.column_stack([corners[1] - corners[0], corners[3] - corners[0]]) / block.shape[::-1]
     placement = np.column_stack([steps, corners[0]])
     reduction = np.hypot(*steps.T) * ALIASING
     usable = [n for n, factor in enumerate(source.overviews) if factor <= reduction.min()]
     overview = max(usable, key=source.overviews.__getitem__, default=None)
-    extent = Span.of(imagery.file.shape(overview))
+    extent = PixelBounds.of(imagery.file.shape(overview))
     scale = np.divide(extent.shape, source.shape)[::-1]
     boxes = np.maximum((reduction * scale).astype(int), 1)
     # Whole boxes, counted from the source's corner, so that neighbouring blocks agree.
-    needed = np.multiply(Span.around(corners * scale / boxes).grown(2), np.tile(boxes, 2))
-    span = Span(*needed.tolist()).clipped(extent)
+    needed = np.multiply(PixelBounds.around(corners * scale / boxes).padded(2), np.tile(boxes, 2))
+    span = PixelBounds(*needed.tolist()).clipped(extent)
     if span.is_empty:
         return _nothing(block)
     if np.prod(span.shape) > MAX_SOURCE_PIXELS and block.shape[0] > 1:
@@ -63,7 +63,7 @@ def resample(imagery: Imagery, canvas: Canvas, block: Span) -> tuple[Rgb, Mask |
     return rgb, None if shown.all() else shown
 
 
-def _warp(image: Any, placement: Points, block: Span, method: int, border: int) -> Any:
+def _warp(image: Any, placement: Points, block: PixelBounds, method: int, border: int) -> Any:
     # OpenCV counts from pixel middles. The nudge settles ties alike in files that adjoin.
     matrix = placement.copy()
     matrix[:, 2] += placement[:, :2].sum(axis=1) / 2 - 0.5 + 0.002 * (method == cv2.INTER_NEAREST)
@@ -71,23 +71,25 @@ def _warp(image: Any, placement: Points, block: Span, method: int, border: int) 
     return cv2.warpAffine(image, matrix, block.shape[::-1], flags=flags, borderMode=border)
 
 
-def _nothing(block: Span) -> tuple[Rgb, Mask]:
+def _nothing(block: PixelBounds) -> tuple[Rgb, Mask]:
     return np.zeros((*block.shape, 3), np.uint8), np.zeros(block.shape, bool)
 
 
-def _copy(imagery: Imagery, span: Span) -> tuple[Rgb, Mask | None]:
-    inside = span.clipped(Span.of(imagery.source.shape))
+def _copy(imagery: Imagery, span: PixelBounds) -> tuple[Rgb, Mask | None]:
+    inside = span.clipped(PixelBounds.of(imagery.source.shape))
     if inside == span:
         return imagery.read(span)
     return _sew(span, [] if inside.is_empty else [(inside, imagery.read(inside))])
 
 
-def _in_quarters(imagery: Imagery, canvas: Canvas, block: Span) -> tuple[Rgb, Mask]:
+def _in_quarters(imagery: Imagery, canvas: Canvas, block: PixelBounds) -> tuple[Rgb, Mask]:
     quarters = block.blocks(block.shape[0] // 2)
     return _sew(block, [(quarter, resample(imagery, canvas, quarter)) for quarter in quarters])
 
 
-def _sew(whole: Span, parts: list[tuple[Span, tuple[Rgb, Mask | None]]]) -> tuple[Rgb, Mask]:
+def _sew(
+    whole: PixelBounds, parts: list[tuple[PixelBounds, tuple[Rgb, Mask | None]]]
+) -> tuple[Rgb, Mask]:
     rgb, valid = _nothing(whole)
     for span, (part, shown) in parts:
         rgb[span.within(whole)] = part

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import shapely
 
-from aerofield.aoi import read_aoi
-from aerofield.datasets.outlines import place_of
+from aerofield.datasets.outlines import read_header
 from aerofield.errors import OptionError
 from aerofield.labels import Flag, LabelledScene
+from aerofield.tiling.aoi import read_aoi
 from aerofield.tiling.canvas import Canvas, plan_canvas
 
 
@@ -26,7 +26,7 @@ def within_aoi(scenes: Sequence[LabelledScene], aoi: Any) -> list[LabelledScene]
     """The scenes that an area of interest touches."""
     whole, kept = read_aoi(aoi), []
     for scene in scenes:
-        canvas = plan_canvas([source := place_of(scene.image)])
+        canvas = plan_canvas([source := read_header(scene.image)])
         if (area := whole.on(canvas) & canvas.area).area:
             to_scene = partial(canvas.to_source, source=source)
             kept.append(within(scene, shapely.transform(area.buffer(0), to_scene)))
@@ -35,7 +35,7 @@ def within_aoi(scenes: Sequence[LabelledScene], aoi: Any) -> list[LabelledScene]
     return kept
 
 
-def narrowed(canvas: Canvas, scene: LabelledScene) -> Canvas:
+def clip_to_labelled_area(canvas: Canvas, scene: LabelledScene) -> Canvas:
     """The scene's canvas, read only around the labelled part."""
     if scene.area is None:
         return canvas

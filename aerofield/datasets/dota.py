@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from aerofield.datasets.folders import IMAGE_SUFFIXES, by_stem, entries, files_under, subfolder
+from aerofield.datasets.files import IMAGE_SUFFIXES, by_stem, entries, files_under, subfolder
 from aerofield.datasets.text import finite_numbers, numbered_lines, read_text, whole_number
 from aerofield.errors import DatasetError
 from aerofield.labels import Flag, LabelledScene, Labels

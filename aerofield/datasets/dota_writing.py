@@ -16,7 +16,7 @@ from aerofield.labels import Flag, LabelledScene, Labels
 
 def start_folder(folder: Path, scenes: Sequence[LabelledScene]) -> list[LabelledScene]:
     """Write what holds for all scenes, and return them with the flags that say the rest."""
-    every = Labels.join([scene.labels for scene in scenes])
+    every = Labels.concat([scene.labels for scene in scenes])
     headless = np.setdiff1d(every.names, every.names[every.has_heading]).tolist()
     kinds = {(s.upright, s.labelled_classes) for s in scenes if len(s.labels)} or {(False, None)}
     if len(kinds) > 1:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from aerofield.class_names import spelt_alike
-from aerofield.datasets.reading import read_dataset
+from aerofield.class_names import unify_class_names
+from aerofield.datasets.read import read_dataset
 from aerofield.errors import OptionError
 from aerofield.labels import LabelledScene
 
@@ -19,7 +19,7 @@ def as_names(data: Data) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def read_labelled(
+def read_labelled_scenes(
     data: Data,
     split: str,
     labels: str | Path | None = None,
@@ -27,9 +27,11 @@ def read_labelled(
     heading_column: str | None = None,
 ) -> list[LabelledScene]:
     if labels is not None:
-        from aerofield.datasets.vector_labels import read_vector_labels  # it needs GDAL
+        from aerofield.datasets.vector import read_vector_labels  # it needs GDAL
 
         return read_vector_labels(as_names(data), Path(labels), class_column, heading_column)
     if class_column or heading_column:
         raise OptionError("--class-column and --heading-column describe --labels: give that too")
-    return spelt_alike([s for name in as_names(data) for s in read_dataset(Path(name), split)])
+    return unify_class_names(
+        [s for name in as_names(data) for s in read_dataset(Path(name), split)]
+    )

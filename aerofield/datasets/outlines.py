@@ -8,12 +8,12 @@ import numpy as np
 import shapely
 
 from aerofield.boxes import Floats, Ints, Shapes
-from aerofield.tiling import ground
-from aerofield.tiling.grid import Span
-from aerofield.tiling.source import ReadOptions, Source, describe
+from aerofield.geo.crs import antimeridian_copies, reproject
+from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster.source import ReadOptions, Source, describe
 
 
-def place_of(image: Path) -> Source:
+def read_header(image: Path) -> Source:
     """A scene's size and georeference, even if it does not say which bands are its colours."""
     return describe(str(image), ReadOptions(bands=(1,)))
 
@@ -40,10 +40,10 @@ def split_outlines(geometries: Shapes) -> tuple[Shapes, Ints, Counter[str]]:
 def near_scene(outlines: shapely.STRtree, crs: str | None, source: Source) -> Ints:
     """Far from home a projection folds over, so only these may be brought to its pixels."""
     place = source.georeference
-    border = ground.reproject(place.to_map(Span.of(source.shape).outline(16)), place.crs, crs)
+    border = reproject(place.to_map(PixelBounds.of(source.shape).outline(16)), place.crs, crs)
     if not np.isfinite(border).all():
         return np.empty(0, np.int64)
-    return np.unique(outlines.query(shapely.envelope(ground.on_both_sides(border, crs)))[1])
+    return np.unique(outlines.query(shapely.envelope(antimeridian_copies(border, crs)))[1])
 
 
 def to_quads_on(source: Source, outlines: Shapes, bearings: Floats, crs: str | None) -> Floats:
@@ -63,6 +63,6 @@ def to_quads_on(source: Source, outlines: Shapes, bearings: Floats, crs: str | N
     return np.take_along_axis(corners, order[..., None], axis=1) @ np.linalg.inv(axes).T
 
 
-def shares_inside(quads: Floats, span: Span) -> Floats:
+def fractions_inside(quads: Floats, span: PixelBounds) -> Floats:
     polygons = shapely.polygons(quads)
     return np.asarray(shapely.area(shapely.clip_by_rect(polygons, *span)) / shapely.area(polygons))

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from aerofield.errors import DatasetError, one_line
+from aerofield.errors import DatasetError, error_summary
 
 
 def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeError as error:
-        raise DatasetError(f"Cannot read {path} ({one_line(error)}): save it as UTF-8") from error
+        raise DatasetError(
+            f"Cannot read {path} ({error_summary(error)}): save it as UTF-8"
+        ) from error
     except OSError as error:
         raise DatasetError(f"Cannot read {path} ({error.strerror}): check the path") from error
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
-from aerofield.datasets.folders import (
+from aerofield.datasets.files import (
     IMAGE_SUFFIXES,
     SPLIT_WORDS,
     by_stem,
@@ -15,7 +15,7 @@ from aerofield.datasets.folders import (
     subfolder,
 )
 from aerofield.datasets.text import finite_numbers, numbered_lines
-from aerofield.errors import DatasetError, one_line
+from aerofield.errors import DatasetError, error_summary
 from aerofield.labels import Flag, LabelledScene, Labels, Metric, upright_corners
 
 LISTS = Path("ImageSets", "Main")
@@ -85,7 +85,7 @@ def _parse(file: Path) -> ElementTree.Element:
         root = ElementTree.parse(file).getroot()
     except (ElementTree.ParseError, OSError, ValueError, LookupError) as error:
         raise DatasetError(
-            f"Cannot read {file} ({one_line(error)}): correct its XML, and save it as UTF-8"
+            f"Cannot read {file} ({error_summary(error)}): correct its XML, and save it as UTF-8"
         ) from error
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from aerofield.datasets.folders import (
+from aerofield.datasets.files import (
     IMAGE_SUFFIXES,
     SPLIT_WORDS,
     by_stem,
@@ -17,8 +17,8 @@ from aerofield.datasets.folders import (
     files_under,
     subfolder,
 )
-from aerofield.datasets.screening import image_shape
 from aerofield.datasets.text import finite_numbers, numbered_lines, read_text, whole_number
+from aerofield.datasets.validate import image_shape
 from aerofield.errors import DatasetError
 from aerofield.labels import Flag, LabelledScene, Labels, upright_corners
 

@@ -4,9 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from aerofield.demo.scene import write_scene
-from aerofield.files import check_output, replacing
-from aerofield.scanning.job import Job
+from aerofield.files import atomic_write, check_output
 from aerofield.scanning.options import ScanOptions
+from aerofield.scanning.run import Job
 
 FILES = ("drawn-scene.tif", "detections.gpkg", "preview.png")
 
@@ -18,7 +18,7 @@ def run_demo(folder: Path, overwrite: bool, progress: bool) -> str:
         folder.mkdir(parents=True)
     for path in paths:
         check_output(path, overwrite)
-    with replacing(scene) as draft:
+    with atomic_write(scene) as draft:
         write_scene(draft)
     with Job(
         [str(scene)], output, ScanOptions(preview=preview, overwrite=overwrite, progress=progress)
@@ -29,7 +29,7 @@ def run_demo(folder: Path, overwrite: bool, progress: bool) -> str:
         [
             f"Drew {scene}. The scene is drawn, not photographed; the model that scans it is real.",
             str(report),
-            *report.trouble(),
+            *report.errors(),
             f"Look at {preview}, or open the scene and {output} in QGIS.",
         ]
     )

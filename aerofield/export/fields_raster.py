@@ -13,33 +13,33 @@ from rasterio._err import CPLE_BaseError
 from rasterio.control import GroundControlPoint
 from rasterio.windows import Window
 
-from aerofield.errors import one_line
+from aerofield.errors import error_summary
 from aerofield.fields.layout import FRONT, FieldLayout
-from aerofield.files import replacing
+from aerofield.files import atomic_write
+from aerofield.geo.georeference import apply, as_matrix
 from aerofield.parallel import usable_cores
 from aerofield.tiling.canvas import Canvas
-from aerofield.tiling.gdal import block_cache
-from aerofield.tiling.georeference import apply, as_matrix
-from aerofield.tiling.grid import Span
+from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.mosaic import Cells
+from aerofield.tiling.raster.gdal import block_cache
 
 BLOCK = 256
 BLOCKS_AT_ONCE = 8
 DIRECTION_BANDS = ("direction_east", "direction_north")
 
-CellsIn = Callable[[Span], Iterable[tuple[int, Cells]]]
+CellsIn = Callable[[PixelBounds], Iterable[tuple[int, Cells]]]
 """Gives at least the live cells in a span of the canvas, with the pixels in a cell's side."""
 
 
 def write_fields(path: Path, canvas: Canvas, layout: FieldLayout, cells_in: CellsIn) -> None:
     stride, names = min(layout.strides), [*layout.names, *DIRECTION_BANDS]
-    extent = Span.of((-(-canvas.shape[0] // stride), -(-canvas.shape[1] // stride)))
+    extent = PixelBounds.of((-(-canvas.shape[0] // stride), -(-canvas.shape[1] // stride)))
     profile = {
         "width": extent.right, "height": extent.bottom, "count": len(names), "dtype": "float32",
         "tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band",
         "sparse_ok": True, "compress": "zstd", "zstd_level": 1, "bigtiff": "IF_SAFER",
     }  # fmt: skip
-    with replacing(path) as draft, block_cache():
+    with atomic_write(path) as draft, block_cache():
         plain = draft.with_name(f"plain-{draft.name}")
         try:
             with rasterio.open(plain, "w", "GTiff", **profile, **_place(canvas, stride)) as raster:
@@ -51,7 +51,7 @@ def write_fields(path: Path, canvas: Canvas, layout: FieldLayout, cells_in: Cell
                 overview_resampling="NEAREST", bigtiff="IF_SAFER", num_threads=usable_cores(),
             )  # fmt: skip
         except CPLE_BaseError as error:
-            raise OSError(one_line(error)) from error
+            raise OSError(error_summary(error)) from error
 
 
 def _place(canvas: Canvas, stride: int) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _place(canvas: Canvas, stride: int) -> dict[str, Any]:
 
 
 def _write_sheet(
-    raster: Any, sheet: Span, canvas: Canvas, layout: FieldLayout, cells_in: CellsIn
+    raster: Any, sheet: PixelBounds, canvas: Canvas, layout: FieldLayout, cells_in: CellsIn
 ) -> None:
     stride = min(layout.strides)
     span = sheet.scaled(stride)
@@ -79,32 +79,34 @@ def _write_sheet(
             raster.write(bands[number, :rows, :cols], number + 1, window=window)
 
 
-def _paint(near: list[tuple[int, Cells]], span: Span, layout: FieldLayout) -> NDArray[np.float32]:
+def _paint(
+    near: list[tuple[int, Cells]], span: PixelBounds, layout: FieldLayout
+) -> NDArray[np.float32]:
     """Each class's highest value at any stride; and the direction that the highest front gives."""
     bands = np.zeros((len(layout.classes) + 2, BLOCK, BLOCK), np.float32)
     best = np.zeros((BLOCK, BLOCK), np.float32)
     for side, cells in near:
         cells = cells.take(cells.inside(span, side))
-        cells = cells.take(np.argsort(cells.strengths))
+        cells = cells.take(np.argsort(cells.values))
         count = span.shape[0] // side
         # Views in which one index pair is all the fine cells under a coarse one.
         squares = (count, BLOCK // count, count, BLOCK // count)
         planes, highest = bands.reshape(-1, *squares), best.reshape(squares)
         rows, cols = cells.rows - span.top // side, cells.cols - span.left // side
-        heights = cells.strengths[:, None, None]
-        planes[cells.planes, rows, :, cols] = np.maximum(
-            planes[cells.planes, rows, :, cols], heights
+        heights = cells.values[:, None, None]
+        planes[cells.channels, rows, :, cols] = np.maximum(
+            planes[cells.channels, rows, :, cols], heights
         )
-        fronted = layout.has_front[cells.planes]
+        fronted = layout.has_front[cells.channels]
         rows, cols, heights = rows[fronted], cols[fronted], heights[fronted]
         wins = heights > highest[rows, :, cols]
-        for plane, part in zip(planes[-2:], cells.vectors[fronted, FRONT].T, strict=True):
+        for plane, part in zip(planes[-2:], cells.votes[fronted, FRONT].T, strict=True):
             plane[rows, :, cols] = np.where(wins, part[:, None, None], plane[rows, :, cols])
         highest[rows, :, cols] = np.maximum(highest[rows, :, cols], heights)
     return bands
 
 
-def _to_compass(directions: NDArray[np.float32], canvas: Canvas, span: Span) -> Any:
+def _to_compass(directions: NDArray[np.float32], canvas: Canvas, span: PixelBounds) -> Any:
     middle = apply(canvas.to_anchor, span.outline().mean(axis=0))
     axes = canvas.anchor.pixel_axes(middle) @ as_matrix(canvas.to_anchor)[:2, :2]
     turned = np.einsum("ij,jrc->irc", (axes / np.abs(axes).max()).astype(np.float32), directions)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from aerofield.errors import OutputError
 from aerofield.export import geopackage, vectors
-from aerofield.export.layers import Layers
+from aerofield.export.table import Layers
 from aerofield.export.task1 import write_task1
-from aerofield.files import drafting, move_into_place, remove_stale_drafts
-from aerofield.tiling import ground
-from aerofield.vector_paths import writable
+from aerofield.files import move_into_place, remove_stale_drafts, staging_dir
+from aerofield.geo.crs import WGS84, is_on_earth
+from aerofield.geo.vector_paths import writable
 
 WRITERS: dict[str, Callable[[Path, Layers], None]] = {
     ".gpkg": geopackage.write_geopackage,
@@ -50,9 +50,9 @@ def stored_crs(path: Path, crs: str | None) -> str | None:
     """The CRS that a layer in ``crs`` has once it is written to ``path``."""
     if writer_for(path) is not vectors.write_geojson:
         return crs
-    if not ground.is_on_earth(crs):
+    if not is_on_earth(crs):
         raise OutputError("GeoJSON is always in WGS 84, and this scene has no CRS: write a .gpkg")
-    return ground.WGS84
+    return WGS84
 
 
 def write(path: Path, layers: Layers) -> Path:
@@ -64,7 +64,7 @@ def put_in_place(path: Path, writer: Callable[[Path], None], own: Collection[str
     """A GeoPackage keeps all its layers but ``own``."""
     target, is_database = path.resolve(), writer_for(path) is geopackage.write_geopackage
     remove_stale_drafts(target)
-    with drafting(target) as draft:
+    with staging_dir(target) as draft:
         draft = draft.with_suffix(path.suffix.lower())
         with writable(draft) as plain:
             if is_database and target.exists() and geopackage.other_layers(target, own):

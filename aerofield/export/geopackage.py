@@ -9,8 +9,8 @@ from typing import Any
 from geopandas import GeoDataFrame
 
 from aerofield.errors import OutputError
-from aerofield.export.layers import Layers
 from aerofield.export.style import coverage_style, detections_style
+from aerofield.export.table import Layers
 from aerofield.export.vectors import LAYER, write_detections, writing_with_gdal
 
 COVERAGE = "coverage"

@@ -1,16 +1,16 @@
 """From boxes in pixels to the rows of the output's two layers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from aerofield.boxes import Bools, Detections, Floats, Ints, to_quads
+from aerofield.boxes import Floats, to_quads
 from aerofield.fields.layout import FieldLayout
-from aerofield.tiling import ground
+from aerofield.geo.crs import ground_offsets, reproject, same_crs, to_lonlat, unwrap_longitudes
+from aerofield.results import CanvasDetections
 from aerofield.tiling.canvas import Canvas
 
 Columns = dict[str, NDArray[Any]]
@@ -19,41 +19,15 @@ EDGE_PIXELS = 512
 """Long edges are broken this short, so that they can bend into another CRS."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What was found on one canvas, in its pixels."""
-
-    canvas: Canvas
-    objects: Detections
-    holders: Ints
-    """The number of the source that holds each object's centre."""
-    is_cut: Bools
-    footprints: list[shapely.Geometry]
-    """What was scanned of each source."""
-
-    def only(self, which: Bools | slice) -> "Outcome":
-        return replace(
-            self,
-            objects=self.objects[which],
-            holders=self.holders[which],
-            is_cut=self.is_cut[which],
-        )
-
-    def of_source(self, number: int) -> "Outcome":
-        own = self.only(self.holders == number)
-        canvas, footprints = self.canvas.keeping([number]), [self.footprints[number]]
-        return replace(own, canvas=canvas, holders=own.holders * 0, footprints=footprints)
-
-
 def place_objects(
-    outcome: Outcome, layout: FieldLayout, names: Mapping[str, str], crs: str | None
+    outcome: CanvasDetections, layout: FieldLayout, names: Mapping[str, str], crs: str | None
 ) -> Columns:
     """The ``detections`` layer. Each ring starts with the front left and front right corners."""
     canvas, objects = outcome.canvas, outcome.objects
     quads = to_quads(objects.boxes)
     corners, centres = canvas.to_map(quads), canvas.to_map(objects.boxes[:, :2])
     front_and_side = canvas.to_map((quads[:, :2] + quads[:, 1:3]) / 2)
-    along, across = 2 * ground.offsets(centres[:, None], front_and_side, canvas.crs).transpose(
+    along, across = 2 * ground_offsets(centres[:, None], front_and_side, canvas.crs).transpose(
         1, 2, 0
     )
     length, width = np.hypot(*along), np.hypot(*across)
@@ -61,8 +35,8 @@ def place_objects(
     is_lengthwise = length >= width
     in_order = has_front | is_lengthwise
     metres = canvas.metres_per_unit or np.nan
-    lon, lat = ground.to_lonlat(centres, canvas.crs).T
-    corners = ground.reproject(corners, canvas.crs, crs)
+    lon, lat = to_lonlat(centres, canvas.crs).T
+    corners = reproject(corners, canvas.crs, crs)
     scenes = np.array([names[source.path] for source in canvas.sources], object)
     return {
         "label": np.array(layout.names, object)[objects.class_ids],
@@ -75,8 +49,10 @@ def place_objects(
         "lon": lon.round(8),
         "lat": lat.round(8),
         "cut": outcome.is_cut,
-        "scene": scenes[outcome.holders],
-        "geometry": np.asarray(shapely.polygons(ground.unwrapped(corners, corners[:, :1, 0], crs))),
+        "scene": scenes[outcome.source_ids],
+        "geometry": np.asarray(
+            shapely.polygons(unwrap_longitudes(corners, corners[:, :1, 0], crs))
+        ),
     }
 
 
@@ -86,12 +62,12 @@ def _bearing(east_north: Floats, turn: int) -> Floats:
 
 def place_footprint(shape: shapely.Geometry, canvas: Canvas, crs: str | None) -> shapely.Geometry:
     def to_map(pixels: Floats) -> Floats:
-        points = ground.reproject(canvas.to_map(pixels), canvas.crs, crs)
-        return ground.unwrapped(points, points[0, 0], crs)
+        points = reproject(canvas.to_map(pixels), canvas.crs, crs)
+        return unwrap_longitudes(points, points[0, 0], crs)
 
     if shape.is_empty:
         return shapely.MultiPolygon()
     shape = shape.simplify(1 if shapely.get_num_coordinates(shape) > 100 else 0)
-    if not (canvas.anchor.is_affine and ground.same_crs(canvas.crs, crs)):
+    if not (canvas.anchor.is_affine and same_crs(canvas.crs, crs)):
         shape = shape.segmentize(EDGE_PIXELS)
     return shapely.multipolygons(shapely.get_parts(shapely.transform(shape, to_map)))

@@ -10,11 +10,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from aerofield.boxes import Detections, to_quads
 from aerofield.export.colours import class_colour
-from aerofield.export.placing import Outcome
 from aerofield.fields.layout import FieldLayout
-from aerofield.files import replacing
+from aerofield.files import atomic_write
+from aerofield.results import CanvasDetections
 from aerofield.tiling.canvas import Canvas
-from aerofield.tiling.grid import Span
+from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.reader import BLOCK, Reader
 
 SHORTEST, LONGEST = 900, 2000
@@ -25,12 +25,12 @@ PAPER, INK = (24, 24, 28), (235, 235, 235)
 SUBPIXEL_BITS = 4
 
 
-def write_preview(path: Path, outcome: Outcome, layout: FieldLayout, title: str) -> None:
+def write_preview(path: Path, outcome: CanvasDetections, layout: FieldLayout, title: str) -> None:
     """A scene that has to be shrunk by half or more also gets close-ups of its busiest places."""
     canvas, objects = outcome.canvas, outcome.objects
-    span = Span.of(canvas.shape)
+    span = PixelBounds.of(canvas.shape)
     if canvas.aoi is not None:
-        span = Span.around(np.reshape(canvas.aoi.bounds, (2, 2))).grown(32).clipped(span)
+        span = PixelBounds.around(np.reshape(canvas.aoi.bounds, (2, 2))).padded(32).clipped(span)
     zoom = float(np.clip(max(span.shape), SHORTEST, LONGEST)) / max(span.shape)
     busiest = _busiest(objects) if zoom <= 0.5 else []
     with closing(Reader()) as reader:
@@ -50,7 +50,7 @@ def write_preview(path: Path, outcome: Outcome, layout: FieldLayout, title: str)
         for x, y in (corner, frame[2:]):
             pen.text((x + 4, y + 2), str(number + 1), INK, font, stroke_width=3, stroke_fill=PAPER)
     _legend(pen, font, width - LEGEND_WIDTH + GAP, title, layout, counts)
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         page.save(draft, compress_level=2, quality=90)
 
 
@@ -63,7 +63,7 @@ def _legend(pen: Any, font: Any, left: int, title: str, layout: FieldLayout, cou
         pen.text((left + 32, y), f"{layout.names[class_id]}  {counts[class_id]:,}", INK, font)
 
 
-def _busiest(objects: Detections) -> list[Span]:
+def _busiest(objects: Detections) -> list[PixelBounds]:
     """The fullest square for each of the commonest classes, then the fullest of the rest."""
     squares = (objects.boxes[:, :2] // CLOSE_UP).astype(int)
     found, counts = np.unique(
@@ -73,19 +73,19 @@ def _busiest(objects: Detections) -> list[Span]:
     firsts = np.sort(np.unique(found[:, 0], return_index=True)[1])
     ranked = np.concatenate([found[firsts], found[: 2 * CLOSE_UPS]])[:, 1:].tolist()
     chosen = list(dict.fromkeys(map(tuple, ranked)))[:CLOSE_UPS]
-    return [Span(x, y, x + 1, y + 1).scaled(CLOSE_UP) for x, y in chosen]
+    return [PixelBounds(x, y, x + 1, y + 1).scaled(CLOSE_UP) for x, y in chosen]
 
 
 def _view(
     reader: Reader,
     canvas: Canvas,
-    span: Span,
+    span: PixelBounds,
     zoom: float,
     objects: Detections,
     layout: FieldLayout,
 ) -> Image.Image:
     reduction = int(np.clip(2 ** np.floor(np.log2(1 / zoom)), 1, BLOCK))
-    reduced = Span.around(span.outline() / reduction)
+    reduced = PixelBounds.around(span.outline() / reduction)
     size = np.maximum(np.round(np.multiply(reduced.shape[::-1], reduction * zoom)), 1).astype(int)
     method = cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_AREA
     rgb = cv2.resize(reader.read(canvas, reduced, reduction), size.tolist(), interpolation=method)

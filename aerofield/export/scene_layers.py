@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from aerofield.boxes import Floats
 from aerofield.export import geopackage
 from aerofield.export.placing import Columns
-from aerofield.tiling import ground
-from aerofield.tiling.georeference import Georeference
+from aerofield.geo.crs import WGS84, is_on_earth, reproject, same_crs, unwrap_longitudes
+from aerofield.geo.georeference import Georeference
 
 
 class SceneRows(NamedTuple):
@@ -27,8 +27,8 @@ def write_scene_layers(
     path: Path, scenes: Sequence[SceneRows], names: tuple[str, str], style: str
 ) -> None:
     """The second layer is for scenes with no place on the map, where others have one."""
-    placed = [scene for scene in scenes if ground.is_on_earth(scene.place.crs)]
-    unplaced = [scene for scene in scenes if not ground.is_on_earth(scene.place.crs)]
+    placed = [scene for scene in scenes if is_on_earth(scene.place.crs)]
+    unplaced = [scene for scene in scenes if not is_on_earth(scene.place.crs)]
     groups = dict(zip(names, filter(None, (placed, unplaced)), strict=False))
     for name, group in groups.items():
         geopackage.write_layer(path, name, _frame(group), "Polygon")
@@ -37,8 +37,8 @@ def write_scene_layers(
 
 def _frame(scenes: Sequence[SceneRows]) -> GeoDataFrame:
     crs = scenes[0].place.crs
-    if not all(ground.same_crs(scene.place.crs, crs) for scene in scenes):
-        crs = ground.WGS84 if ground.is_on_earth(crs) else None
+    if not all(same_crs(scene.place.crs, crs) for scene in scenes):
+        crs = WGS84 if is_on_earth(crs) else None
     columns = {
         name: np.concatenate([scene.columns[name] for scene in scenes])
         for name in scenes[0].columns
@@ -50,5 +50,5 @@ def _frame(scenes: Sequence[SceneRows]) -> GeoDataFrame:
 
 
 def _to_map(place: Georeference, crs: str | None, pixels: Floats) -> Floats:
-    points = ground.reproject(place.to_map(pixels), crs and place.crs, crs)
-    return ground.unwrapped(points, points[:1, 0], crs)
+    points = reproject(place.to_map(pixels), crs and place.crs, crs)
+    return unwrap_longitudes(points, points[:1, 0], crs)

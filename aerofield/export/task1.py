@@ -9,7 +9,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 
 from aerofield.boxes import to_quads
-from aerofield.export.layers import Layers
+from aerofield.export.table import Layers
 
 
 def write_task1(path: Path, layers: Layers) -> None:
@@ -21,7 +21,7 @@ def write_task1(path: Path, layers: Layers) -> None:
         ]
         for outcome in layers.outcomes:
             for number, source in enumerate(outcome.canvas.sources):
-                objects = outcome.objects[outcome.holders == number]
+                objects = outcome.objects[outcome.source_ids == number]
                 quads = outcome.canvas.to_source(to_quads(objects.boxes), source)
                 stem = Path(layers.names[source.path]).stem
                 rows = np.column_stack([objects.scores, quads.reshape(-1, 8)]).tolist()

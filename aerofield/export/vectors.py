@@ -11,9 +11,9 @@ import pyarrow
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from aerofield.errors import one_line
-from aerofield.export.layers import SCHEMA, Layers
-from aerofield.tiling.ground import parse_crs
+from aerofield.errors import error_summary
+from aerofield.export.table import SCHEMA, Layers
+from aerofield.geo.crs import parse_crs
 
 LAYER = "detections"
 SHAPEFILE_NAMES = {"heading_deg": "heading", "heading_conf": "head_conf"}
@@ -27,7 +27,7 @@ def writing_with_gdal() -> Iterator[None]:
             warnings.filterwarnings("ignore", "'crs' was not provided")
             yield
     except (DataLayerError, DataSourceError) as error:
-        raise OSError(one_line(error)) from error
+        raise OSError(error_summary(error)) from error
 
 
 def write_detections(

@@ -23,14 +23,14 @@ import numpy as np
 from aerofield.boxes import ANGLE, LENGTH, WIDTH, Bools, Floats, Ints, sizes
 from aerofield.classes import ObjectClass
 
-OFFSET, LOG_SIZE, STRETCH, SQUARE = slice(0, 2), 2, slice(3, 5), slice(5, 7)
-FRONT, KEEL = slice(7, 9), slice(9, 11)
+OFFSET, LOG_SIZE, LOG_ASPECT, SQUARE = slice(0, 2), 2, slice(3, 5), slice(5, 7)
+FRONT, AXIS = slice(7, 9), slice(9, 11)
 DIRECTION = slice(7, 11)
 VOTE_CHANNELS = 11
 
 
 @dataclass(frozen=True)
-class SizeBand:
+class SizeRange:
     """A stride, and the sizes in pixels of the objects that are painted at it."""
 
     stride: int
@@ -44,7 +44,11 @@ class SizeBand:
 @dataclass(frozen=True)
 class FieldLayout:
     classes: tuple[ObjectClass, ...]
-    bands: tuple[SizeBand, ...] = (SizeBand(4, 0, 36), SizeBand(8, 28, 100), SizeBand(16, 80, None))
+    bands: tuple[SizeRange, ...] = (
+        SizeRange(4, 0, 36),
+        SizeRange(8, 28, 100),
+        SizeRange(16, 80, None),
+    )
     alpha: float = 2.5
     """How steeply the Center Field falls (Eq. 3)."""
     has_edges: bool = True
@@ -54,7 +58,7 @@ class FieldLayout:
     def from_dict(cls, saved: dict[str, Any]) -> "FieldLayout":
         parts: dict[str, Any] = {
             "classes": tuple(ObjectClass(**kind) for kind in saved["classes"]),
-            "bands": tuple(SizeBand(**band) for band in saved["bands"]),
+            "bands": tuple(SizeRange(**band) for band in saved["bands"]),
         }
         return cls(**saved | parts)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aerofield.boxes import ANGLE, LENGTH, WIDTH, Floats, Ints, Table, ranks, sizes, to_box_frame
-from aerofield.fields.layout import FieldLayout, SizeBand, encode_votes
+from aerofield.fields.layout import FieldLayout, SizeRange, encode_votes
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _distances(ellipses: Floats, rows: Ints, cols: Ints) -> Floats:
 
 
 def paint(
-    boxes: Floats, class_ids: Ints, layout: FieldLayout, band: SizeBand, shape: tuple[int, int]
+    boxes: Floats, class_ids: Ints, layout: FieldLayout, band: SizeRange, shape: tuple[int, int]
 ) -> Floats:
     """The field (rows, cols, channels) that a flawless network would give at one stride."""
     held = band.holds(sizes(boxes))

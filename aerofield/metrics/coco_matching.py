@@ -51,11 +51,11 @@ def match_greedily(
     ranked = ranked[ious[ranked] >= THRESHOLDS[AT_50]]
     taken = _take_turns(len(quads), these[ranked], those[ranked], ious[ranked], labels)
 
-    verdicts = np.full(taken.shape, Verdict.FALSE, np.int8)
+    verdicts = np.full(taken.shape, Verdict.FP, np.int8)
     verdicts[~_has_size(_areas(boxes))] = Verdict.IGNORED
     found = np.nonzero(taken != NO_LABEL)
     is_hit = is_counted(labels)[taken[found], found[1]]
-    verdicts[found] = np.where(is_hit, Verdict.HIT, Verdict.IGNORED)
+    verdicts[found] = np.where(is_hit, Verdict.TP, Verdict.IGNORED)
 
     choices = taken[these, ANY_SIZE, AT_50]
     shown = (choices == those) | (choices == NO_LABEL)

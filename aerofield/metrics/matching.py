@@ -13,8 +13,8 @@ from aerofield.labels import Metric
 
 
 class Verdict(IntEnum):
-    FALSE = 0
-    HIT = 1
+    FP = 0
+    TP = 1
     IGNORED = 2
 
 
@@ -39,12 +39,14 @@ class Overlaps:
         self, scores: Floats, is_flagged: Bools, threshold: float, metric: Metric = Metric.DOTA
     ) -> Ints:
         """The best-scoring claim on a label is the hit; a claim on a flagged one is ignored."""
-        verdicts = np.full(len(scores), Verdict.FALSE, np.int64)
+        verdicts = np.full(len(scores), Verdict.FP, np.int64)
         ranked = np.argsort(-scores, kind="stable")
         is_close = self.ious > threshold if metric == Metric.DOTA else self.ious >= threshold
-        claims = ranked[is_close[ranked]]
-        verdicts[claims[np.unique(self.labels[claims], return_index=True)[1]]] = Verdict.HIT
-        verdicts[claims[is_flagged[self.labels[claims]]]] = Verdict.IGNORED
+        predictions = ranked[is_close[ranked]]
+        verdicts[predictions[np.unique(self.labels[predictions], return_index=True)[1]]] = (
+            Verdict.TP
+        )
+        verdicts[predictions[is_flagged[self.labels[predictions]]]] = Verdict.IGNORED
         return verdicts
 
 

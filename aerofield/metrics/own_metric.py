@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from aerofield.class_names import class_key, respelt, spellings_of
+from aerofield.class_names import class_key, rename_classes, spellings_of
 from aerofield.errors import DatasetError
 from aerofield.labels import CocoLabels, Flag, LabelledScene, Metric
-from aerofield.metrics.coco_scores import summarise_coco
-from aerofield.metrics.scores import Claims, CocoJudged, Judged, judge, summarise
+from aerofield.metrics.coco import summarise_coco
+from aerofield.metrics.scores import CocoSceneMatches, Matches, Predictions, match, summarise
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,11 @@ def count_labels(scenes: Sequence[LabelledScene]) -> dict[str, int]:
     return dict(sorted(counts.items()))
 
 
-def judge_scenes(claims: Sequence[Claims], scenes: Sequence[LabelledScene]) -> list[Judged]:
+def match_scenes(
+    predictions: Sequence[Predictions], scenes: Sequence[LabelledScene]
+) -> list[Matches]:
     spellings = spellings_of({name for scene in scenes for name in scene.labels.names.tolist()})
-    found = sorted({name for own in claims for name in own.names.tolist()})
+    found = sorted({name for own in predictions for name in own.names.tolist()})
     if found and spellings.keys().isdisjoint(map(class_key, found)):
         log.warning(
             "No detection (such as %s) has a class of the labels (such as %s): "
@@ -43,18 +45,18 @@ def judge_scenes(claims: Sequence[Claims], scenes: Sequence[LabelledScene]) -> l
             found[0], min(spellings.values(), default="none"),
         )  # fmt: skip
     return [
-        judge(replace(own, names=respelt(own.names, spellings)), scene)
-        for own, scene in zip(claims, scenes, strict=True)
+        match(replace(own, names=rename_classes(own.names, spellings)), scene)
+        for own, scene in zip(predictions, scenes, strict=True)
     ]
 
 
 def summarise_scenes(
-    judged: Sequence[Judged],
+    matches: Sequence[Matches],
     scenes: Sequence[LabelledScene],
     label_counts: dict[str, int],
     metric: Metric,
 ) -> dict[str, Any]:
     if metric == Metric.COCO:
         labels = [cast(CocoLabels, scene.labels) for scene in scenes]
-        return summarise_coco(cast(Sequence[CocoJudged], judged), labels, label_counts)
-    return summarise(Judged.join(judged), label_counts, metric)
+        return summarise_coco(cast(Sequence[CocoSceneMatches], matches), labels, label_counts)
+    return summarise(Matches.concat(matches), label_counts, metric)

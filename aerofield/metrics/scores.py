@@ -36,7 +36,7 @@ Rows = TypeVar("Rows", bound=Table)
 
 
 @dataclass(frozen=True)
-class Claims(Table):
+class Predictions(Table):
     """Detections in one scene's pixels."""
 
     quads: Floats
@@ -48,11 +48,11 @@ class Claims(Table):
     """NaN where it is not known."""
 
 
-NO_CLAIMS = Claims(np.empty((0, 4, 2)), np.empty(0, str), *np.empty((3, 0)))
+NO_CLAIMS = Predictions(np.empty((0, 4, 2)), np.empty(0, str), *np.empty((3, 0)))
 
 
 @dataclass(frozen=True)
-class Judged(Table):
+class Matches(Table):
     quads: Floats
     names: NDArray[np.str_]
     scores: Floats
@@ -67,68 +67,72 @@ class Judged(Table):
 
 
 @dataclass(frozen=True)
-class CocoJudged(Judged):
+class CocoSceneMatches(Matches):
     verdicts: NDArray[np.int8]
     """(detections, sizes, thresholds)"""
     ranks: Ints
     """0 for the best score of its class in its scene."""
 
 
-def judge(claims: Claims, scene: LabelledScene) -> Judged:
+def match(predictions: Predictions, scene: LabelledScene) -> Matches:
     """Score one scene's detections against its labels."""
     if scene.labelled_classes is not None:
-        claims = claims[np.isin(claims.names, list(scene.labelled_classes))]
+        predictions = predictions[np.isin(predictions.names, list(scene.labelled_classes))]
     if scene.area is not None:
-        claims = claims[scene.covers(claims.quads)]
+        predictions = predictions[scene.covers(predictions.quads)]
     if scene.upright:
         # A slim object at 45 degrees fills little of its upright label, however well it is found.
-        claims = replace(claims, quads=upright_quads(bounds_of(claims.quads)))
+        predictions = replace(predictions, quads=upright_quads(bounds_of(predictions.quads)))
     if isinstance(labels := scene.labels, CocoLabels):
-        return _judge_as_coco(claims, labels)
-    best = best_overlaps(claims.quads, claims.names, labels.quads, labels.names)
+        return _judge_as_coco(predictions, labels)
+    best = best_overlaps(predictions.quads, predictions.names, labels.quads, labels.names)
     is_flagged = labels.flags != Flag.ORDINARY
     at_50, at_75 = (
-        best.verdicts(claims.scores, is_flagged, iou, scene.metric) for iou in (0.5, 0.75)
+        best.verdicts(predictions.scores, is_flagged, iou, scene.metric) for iou in (0.5, 0.75)
     )
-    return _judged(claims, labels, best, at_50, at_75)
+    return _judged(predictions, labels, best, at_50, at_75)
 
 
-def _judge_as_coco(claims: Claims, labels: CocoLabels) -> CocoJudged:
-    matches = match_greedily(claims.quads, claims.names, claims.scores, labels)
+def _judge_as_coco(predictions: Predictions, labels: CocoLabels) -> CocoSceneMatches:
+    matches = match_greedily(predictions.quads, predictions.names, predictions.scores, labels)
     at_50, at_75 = matches.verdicts[:, ANY_SIZE, [AT_50, AT_75]].T.astype(np.int64)
-    judged = _judged(claims, labels, matches.overlaps, at_50, at_75)
-    return CocoJudged(**vars(judged), verdicts=matches.verdicts, ranks=_ranks_in_class(claims))
+    judged = _judged(predictions, labels, matches.overlaps, at_50, at_75)
+    return CocoSceneMatches(
+        **vars(judged), verdicts=matches.verdicts, ranks=_ranks_in_class(predictions)
+    )
 
 
-def _ranks_in_class(claims: Claims) -> Ints:
-    order = np.lexsort((-claims.scores, claims.names))
-    names, ranks = claims.names[order], np.empty(len(claims), np.int64)
+def _ranks_in_class(predictions: Predictions) -> Ints:
+    order = np.lexsort((-predictions.scores, predictions.names))
+    names, ranks = predictions.names[order], np.empty(len(predictions), np.int64)
     ranks[order] = np.arange(len(names)) - np.searchsorted(names, names)
     return ranks
 
 
-def _judged(claims: Claims, labels: Labels, best: Overlaps, at_50: Ints, at_75: Ints) -> Judged:
+def _judged(
+    predictions: Predictions, labels: Labels, best: Overlaps, at_50: Ints, at_75: Ints
+) -> Matches:
     fronts = np.where(labels.has_heading, front_angles(labels.quads), np.nan)
-    errors, hits = np.full(len(claims), np.nan), at_50 == Verdict.HIT
-    turns = claims.headings[hits] - fronts[best.labels[hits]]
+    errors, hits = np.full(len(predictions), np.nan), at_50 == Verdict.TP
+    turns = predictions.headings[hits] - fronts[best.labels[hits]]
     errors[hits] = np.abs((np.degrees(turns) + 180) % 360 - 180)
-    return Judged(
-        claims.quads,
-        claims.names,
-        claims.scores,
+    return Matches(
+        predictions.quads,
+        predictions.names,
+        predictions.scores,
         at_50,
         at_75,
         errors,
         best.labels,
         best.ious,
-        claims.heading_conf,
+        predictions.heading_conf,
     )
 
 
 def precision_recall(scores: Floats, verdicts: Ints, labels: int) -> tuple[Floats, Floats]:
     """At each detection that is not ignored, best first."""
     ranked = verdicts[np.argsort(-scores, kind="stable")]
-    hits = np.cumsum(ranked[ranked != Verdict.IGNORED] == Verdict.HIT)
+    hits = np.cumsum(ranked[ranked != Verdict.IGNORED] == Verdict.TP)
     return hits / np.arange(1, len(hits) + 1), hits / labels
 
 
@@ -137,7 +141,7 @@ def average_precision(
 ) -> float:
     """The mean, over recalls, of the best precision at that recall or more; 0 to 100.
 
-    >>> round(average_precision(np.array([0.9, 0.8]), np.array([Verdict.HIT, Verdict.FALSE]), 2), 2)
+    >>> round(average_precision(np.array([0.9, 0.8]), np.array([Verdict.TP, Verdict.FP]), 2), 2)
     54.55
     """
     precision, recall = precision_recall(scores, verdicts, labels)
@@ -148,7 +152,7 @@ def average_precision(
 
 
 def summarise(
-    judged: Judged, label_counts: dict[str, int], metric: Metric = Metric.DOTA
+    judged: Matches, label_counts: dict[str, int], metric: Metric = Metric.DOTA
 ) -> dict[str, Any]:
     """Means are over the classes that have an unflagged label."""
     figures = {
@@ -162,7 +166,7 @@ def summarise(
 
 
 def summarise_figures(
-    judged: Judged, label_counts: dict[str, int], figures: Mapping[str, Mapping[str, float | None]]
+    judged: Matches, label_counts: dict[str, int], figures: Mapping[str, Mapping[str, float | None]]
 ) -> dict[str, Any]:
     """A metric's figures by class, their means, and the measures that all metrics share."""
     classes = {
@@ -188,9 +192,9 @@ def _mean(figures: Iterable[float | None]) -> float | None:
     return float(np.mean(known)) if known else None
 
 
-def _confident(judged: Judged, labels: int) -> dict[str, Any]:
+def _confident(judged: Matches, labels: int) -> dict[str, Any]:
     sure = judged[judged.scores >= CONFIDENT]
-    hits, false = (int(np.sum(sure.at_50 == verdict)) for verdict in (Verdict.HIT, Verdict.FALSE))
+    hits, false = (int(np.sum(sure.at_50 == verdict)) for verdict in (Verdict.TP, Verdict.FP))
     errors = sure.heading_errors[~np.isnan(sure.heading_errors)]
     return {
         "labels": labels,

@@ -1,1 +1,1 @@
-"""FieldNet, its losses, its model file and the runtimes that execute it."""
+"""FieldNet and its losses, in Torch."""

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aerofield.errors import ModelError
+from aerofield.models.spec import NetConfig
 from aerofield.net.blocks import conv_block
-from aerofield.net.spec import NetConfig
 
 
 class UNet(nn.Module):

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aerofield.errors import ModelError, one_line
+from aerofield.errors import ModelError, error_summary
 from aerofield.net import hourglass
+from aerofield.net.batchnorm import LINEAR_IN_WEIGHTS
 from aerofield.net.blocks import STRIDES
-from aerofield.net.folding import LINEAR_IN_WEIGHTS
-from aerofield.net.wiring import PROBE_SIDE, BatchNorm, evaluating
+from aerofield.net.wiring import PROBE_SIDE, BatchNorm, eval_mode
 
 # Pixels are scaled but not centred, so padding, no-data and black are all the same zero, and
 # bytes can go straight into an int8 convolution. The first batch norm takes the mean away.
@@ -101,7 +101,7 @@ def _refusing(name: str, fault: str, passed_on: tuple[type[Exception], ...] = ()
         raise
     except Exception as error:  # each of timm's families fails in its own way
         raise ModelError(
-            f"Cannot use the encoder {name}, as {fault} ({one_line(error)}): "
+            f"Cannot use the encoder {name}, as {fault} ({error_summary(error)}): "
             "choose another, such as resnet18"
         ) from error
 
@@ -127,7 +127,7 @@ def _find_taps(encoder: Any, channels: list[int]) -> Taps:
 def _check_shapes(encoder: nn.Module, taps: Taps) -> None:
     """At two sizes, since a crop and a tile differ."""
     for side in (PROBE_SIDE, PROBE_SIDE + STRIDES[-1]):
-        with evaluating(encoder):
+        with eval_mode(encoder):
             features = taps.read(encoder, torch.zeros(1, 3, side, side))
         for part, channels, stride in zip(features, taps.channels, STRIDES, strict=True):
             if part.shape[1:] != (channels, side // stride, side // stride):

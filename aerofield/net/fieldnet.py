@@ -1,15 +1,18 @@
 """FieldNet: an encoder, a decoder, and a head at each stride of the layout."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
 from aerofield.errors import ModelError
 from aerofield.fields.layout import LOG_SIZE, VOTE_CHANNELS, FieldLayout
+from aerofield.models.modelfile import Model, pack_weights
+from aerofield.models.spec import ModelSpec, NetConfig
+from aerofield.net.batchnorm import fold_batch_norms
 from aerofield.net.blocks import STRIDES, conv_block
 from aerofield.net.decoders import make_decoder
 from aerofield.net.encoders import HOURGLASS, PIXEL_SCALE, adapt_stem, make_encoder
-from aerofield.net.folding import fold_batch_norms
-from aerofield.net.spec import NetConfig
 from aerofield.net.wiring import trace_wiring
 
 BACKGROUND_LOGIT = -5.0
@@ -106,3 +109,24 @@ def _readout(width: int, layout: FieldLayout) -> nn.Conv2d:
     if layout.has_edges:
         bias[classes + LOG_SIZE :: VOTE_CHANNELS] = TYPICAL_LOG_SIZE
     return conv
+
+
+def build_net(model: Model) -> FieldNet:
+    weights = {name: torch.tensor(array) for name, array in model.weights.items()}
+    try:
+        net = FieldNet(model.spec.net, model.spec.layout)
+        net.load_state_dict(weights)
+    except RuntimeError as error:
+        raise ModelError(
+            f"The weights in {model.name} do not fit the network it names: train it again"
+        ) from error
+    return net.eval()
+
+
+def pack_model(name: str, spec: ModelSpec, net: FieldNet) -> Model:
+    # Half precision halves the file, and is finer than the bf16 or int8 that the kernels run in.
+    weights = {
+        key: (tensor.half() if tensor.ndim == 4 else tensor).contiguous().numpy()
+        for key, tensor in net.state_dict().items()
+    }
+    return pack_weights(name, replace(spec, loupe=None), weights)

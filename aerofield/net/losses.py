@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from aerofield.fields.layout import DIRECTION, LOG_SIZE, OFFSET, SQUARE, STRETCH
+from aerofield.fields.layout import DIRECTION, LOG_ASPECT, LOG_SIZE, OFFSET, SQUARE
 
 GOOD_OVERLAP = 0.7
 LEAST_CREDIT = 0.3
@@ -54,12 +54,12 @@ def field_losses(field: Tensor, target: Target) -> Tensor:
 
 def _box_misfits(errors: Tensor, votes: Tensor) -> tuple[Tensor, Tensor]:
     """Roughly -log IoU of each voted box; and the error of its angle, where it is near square."""
-    stretch = votes[:, STRETCH].norm(dim=1)
-    angle = torch.atan2(votes[:, STRETCH][:, 1], votes[:, STRETCH][:, 0]) / 2
+    stretch = votes[:, LOG_ASPECT].norm(dim=1)
+    angle = torch.atan2(votes[:, LOG_ASPECT][:, 1], votes[:, LOG_ASPECT][:, 0]) / 2
     dx, dy = errors[:, OFFSET].unbind(1)
     slenderness = torch.exp(stretch / 2)
     along = (dx * angle.cos() + dy * angle.sin()).abs() / slenderness
     across = (dy * angle.cos() - dx * angle.sin()).abs() * slenderness
-    shape = 1.5 * errors[:, LOG_SIZE].abs() + 0.6 * errors[:, STRETCH].norm(dim=1)
+    shape = 1.5 * errors[:, LOG_SIZE].abs() + 0.6 * errors[:, LOG_ASPECT].norm(dim=1)
     square = errors[:, SQUARE].norm(dim=1) * (0.08 + 0.3 * torch.exp(-2 * stretch))
     return 1.2 * (along + across) + shape, square

@@ -22,7 +22,7 @@ class Wiring(NamedTuple):
 
 
 @contextmanager
-def evaluating(net: nn.Module) -> Iterator[None]:
+def eval_mode(net: nn.Module) -> Iterator[None]:
     """A trial run in training mode would change the batch norms' statistics."""
     was_training = net.training
     net.eval()
@@ -45,7 +45,7 @@ def trace_wiring(net: nn.Module) -> Wiring:
 
     device = next(net.parameters()).device
     tiles = torch.zeros((1, PROBE_SIDE, PROBE_SIDE, 3), device=device, requires_grad=True)
-    with ExitStack() as hooks, evaluating(net), torch.enable_grad():
+    with ExitStack() as hooks, eval_mode(net), torch.enable_grad():
         for layer in net.modules():
             hooks.callback(layer.register_forward_hook(note).remove)
         uses = _count_uses(net(tiles))

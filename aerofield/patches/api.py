@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from aerofield.datasets.given import Data, as_names, read_labelled
-from aerofield.datasets.reading import find_splits
-from aerofield.datasets.vector_labels import find_images
+from aerofield.datasets.given import Data, as_names, read_labelled_scenes
+from aerofield.datasets.read import find_splits
+from aerofield.datasets.vector import find_images
 from aerofield.labels import LabelledScene, Labels
 from aerofield.patches.folder import check_folder, replacing_folder
 from aerofield.patches.layout import PatchGrid
-from aerofield.patches.writing import write_patches
-from aerofield.tiling.source import ReadOptions
+from aerofield.patches.output import write_patches
+from aerofield.tiling.raster.source import ReadOptions
 
 
 def tile(
@@ -49,7 +49,9 @@ def tile(
     if any(splits.values()):
         parts = _read_splits(splits, class_column, heading_column)
     elif labels or class_column or heading_column:
-        parts = {"train": read_labelled(names, "train", labels, class_column, heading_column)}
+        parts = {
+            "train": read_labelled_scenes(names, "train", labels, class_column, heading_column)
+        }
     else:
         nothing = Labels.without_heading([], [], [])
         parts = {"train": [LabelledScene(image, nothing) for image in find_images(names)]}
@@ -74,6 +76,6 @@ def _read_splits(
         for split in own or ["train"]:
             folders.setdefault(split, []).append(name)
     return {
-        split: read_labelled(names, split, None, class_column, heading_column)
+        split: read_labelled_scenes(names, split, None, class_column, heading_column)
         for split, names in folders.items()
     }

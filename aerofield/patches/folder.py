@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from aerofield.datasets.dota import LABELLED_CLASSES_FILE, PATCHES_FILE
-from aerofield.datasets.folders import entries
+from aerofield.datasets.files import entries
 from aerofield.errors import OutputError
-from aerofield.files import drafting, remove_stale_drafts
-from aerofield.patches.writing import INDEX_FILE
+from aerofield.files import remove_stale_drafts, staging_dir
+from aerofield.patches.output import INDEX_FILE
 
 OWN_NAMES = {"images", "labelTxt", INDEX_FILE, PATCHES_FILE, LABELLED_CLASSES_FILE}
 
@@ -46,7 +46,7 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
     """Yield a folder to fill; it becomes ``folder`` if the block ends well."""
     folder = folder.resolve()
     remove_stale_drafts(folder)
-    with drafting(folder) as draft:
+    with staging_dir(folder) as draft:
         draft.mkdir()
         yield draft
         old = draft.with_name(f"{draft.name}.old")

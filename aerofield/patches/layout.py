@@ -8,7 +8,7 @@ import shapely
 
 from aerofield.errors import OptionError
 from aerofield.labels import Flag, Labels
-from aerofield.tiling.grid import Shape, Span
+from aerofield.tiling.grid import PixelBounds, Shape
 
 SHEET = 2304
 """Patches are read in squares of about this side, so that what they share is decoded once."""
@@ -37,7 +37,7 @@ class PatchGrid:
         last = max(length - self.size, 0)
         return [*range(0, last, self.size - self.overlap), last]
 
-    def sheets(self, shape: Shape) -> Iterator[list[Span]]:
+    def sheets(self, shape: Shape) -> Iterator[list[PixelBounds]]:
         """The patches, in groups of neighbours."""
         count = max(1, (SHEET - self.overlap) // (self.size - self.overlap))
         rows, cols = (
@@ -46,7 +46,7 @@ class PatchGrid:
         )
         for tops in rows:
             for lefts in cols:
-                yield [Span(x, y, x + self.size, y + self.size) for y in tops for x in lefts]
+                yield [PixelBounds(x, y, x + self.size, y + self.size) for y in tops for x in lefts]
 
 
 class LabelCutter:
@@ -58,7 +58,7 @@ class LabelCutter:
         # What the scene's own edge cuts, the label's flag already tells.
         self._shown = labels.quads.clip(0, shape[::-1])
 
-    def within(self, patch: Span) -> Labels:
+    def within(self, patch: PixelBounds) -> Labels:
         """Corners keep their order, and may lie outside the patch."""
         inner = shapely.box(*patch).buffer(-SLACK)
         rows = np.sort(self._tree.query(inner, predicate="intersects"))

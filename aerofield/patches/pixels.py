@@ -12,12 +12,12 @@ from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.rpc import RPC
 
-from aerofield.tiling.georeference import Georeference
-from aerofield.tiling.grid import Span
-from aerofield.tiling.imagery import Imagery, Mask
-from aerofield.tiling.source import STRETCH_TAG, Source
-from aerofield.tiling.stretch import Stretch
-from aerofield.tiling.vacancy import occupied_blocks
+from aerofield.geo.georeference import Georeference
+from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster.imagery import Imagery, Mask
+from aerofield.tiling.raster.source import STRETCH_TAG, Source
+from aerofield.tiling.raster.sparse import occupied_blocks
+from aerofield.tiling.raster.stretch import Stretch
 
 
 class PixelCutter:
@@ -34,10 +34,10 @@ class PixelCutter:
             self._levels = f"{fitted.lows[0]:g},{fitted.highs[0]:g}"
             self._imagery.stretch = Stretch.even(0, 255, len(fitted.lows))
 
-    def cut(self, patches: list[Span]) -> Iterator[tuple[Span, bytes]]:
+    def cut(self, patches: list[PixelBounds]) -> Iterator[tuple[PixelBounds, bytes]]:
         """The file of each of these neighbours that has any data."""
-        extent = Span.of(self._source.shape)
-        sheet = Span(*patches[0][:2], *patches[-1][2:]).clipped(extent)
+        extent = PixelBounds.of(self._source.shape)
+        sheet = PixelBounds(*patches[0][:2], *patches[-1][2:]).clipped(extent)
         if self._occupied is not None and not len(self._occupied.query(shapely.box(*sheet))):
             return
         rgb, valid = self._imagery.read(sheet)
@@ -54,7 +54,7 @@ class PixelCutter:
                 colours, mask = padded * mask, None if mask.all() else mask
             yield patch, self._encode(colours, mask, patch)
 
-    def _encode(self, colours: NDArray[np.uint8], mask: Mask | None, patch: Span) -> bytes:
+    def _encode(self, colours: NDArray[np.uint8], mask: Mask | None, patch: PixelBounds) -> bytes:
         """In memory: GDAL only logs it when a disk fills up as a file is closed."""
         height, width = patch.shape
         place = _placement(self._source.georeference, patch)
@@ -67,7 +67,7 @@ class PixelCutter:
             return bytes(file.getbuffer())
 
 
-def _placement(place: Georeference, patch: Span) -> dict[str, Any]:
+def _placement(place: Georeference, patch: PixelBounds) -> dict[str, Any]:
     left, top = patch[:2]
     if place.gcps:
         return {"gcps": [GroundControlPoint(r - top, c - left, x, y) for r, c, x, y in place.gcps]}

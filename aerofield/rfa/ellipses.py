@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from aerofield.boxes import Detections, Floats, Ints, Table
 from aerofield.fields.layout import (
+    AXIS,
     FRONT,
-    KEEL,
+    LOG_ASPECT,
     LOG_SIZE,
     OFFSET,
     SQUARE,
-    STRETCH,
     VOTE_CHANNELS,
     FieldLayout,
     encode_votes,
@@ -38,12 +38,12 @@ class Ellipses(Table):
 
     @classmethod
     def voted_by(cls, cells: Cells, pixels_per_cell: int) -> Self:
-        votes = cells.vectors.clip(-MAX_LOG, MAX_LOG).astype(np.float64)
+        votes = cells.votes.clip(-MAX_LOG, MAX_LOG).astype(np.float64)
         middles = np.column_stack([cells.cols, cells.rows]) + 0.5
         offsets = votes[:, OFFSET] * np.exp(votes[:, LOG_SIZE, None])
         votes[:, OFFSET] = (middles + offsets) * pixels_per_cell
         votes[:, LOG_SIZE] += np.log(pixels_per_cell)
-        return cls(votes, cells.planes.astype(np.int64), cells.strengths.astype(np.float64))
+        return cls(votes, cells.channels.astype(np.int64), cells.values.astype(np.float64))
 
     @classmethod
     def of_boxes(cls, boxes: Floats, class_ids: Ints, scores: Floats) -> Self:
@@ -59,13 +59,13 @@ class Ellipses(Table):
         # A square's ellipse is a circle: only a front can tell its angle.
         x, y = fronts.T
         found.votes[:, SQUARE] = 0
-        found.votes[:, KEEL] = np.column_stack([x * x - y * y, 2 * x * y])
+        found.votes[:, AXIS] = np.column_stack([x * x - y * y, 2 * x * y])
         return found
 
     @cached_property
-    def spreads(self) -> Floats:
+    def covariances(self) -> Floats:
         """Rows xx, xy, yy of the matrices whose eigenvalues are the sides squared."""
-        cos, sin = self.votes[:, STRETCH].T
+        cos, sin = self.votes[:, LOG_ASPECT].T
         stretch = np.sqrt(cos * cos + sin * sin) + 1e-9
         area = np.exp(2 * self.votes[:, LOG_SIZE])
         even, odd = area * np.cosh(stretch), area * np.sinh(stretch) / stretch
@@ -73,7 +73,7 @@ class Ellipses(Table):
 
     @property
     def lengths(self) -> Floats:
-        return np.exp(self.votes[:, LOG_SIZE] + np.hypot(*self.votes[:, STRETCH].T) / 2)
+        return np.exp(self.votes[:, LOG_SIZE] + np.hypot(*self.votes[:, LOG_ASPECT].T) / 2)
 
     def pooled(self, members: Ints, leaders: Ints, weights: Floats) -> Self:
         """One ellipse a leader, with its score: the weighted mean of its members' votes."""
@@ -83,7 +83,7 @@ class Ellipses(Table):
         return type(self)(means, self.class_ids[chosen], self.scores[chosen])
 
     def to_detections(self, layout: FieldLayout) -> Detections:
-        stretch, square, front, keel = map(self._complex, (STRETCH, SQUARE, FRONT, KEEL))
+        stretch, square, front, keel = map(self._complex, (LOG_ASPECT, SQUARE, FRONT, AXIS))
         has_front = layout.has_front[self.class_ids]
         # Each vote knows the angle up to a quarter turn, and is as long as it is sure.
         angle = np.angle(0.5 * square + 2 * stretch**2 + has_front * 0.3 * keel**2) / 4
@@ -106,12 +106,12 @@ class Ellipses(Table):
 
 def separation(ellipses: Ellipses, these: Ints, those: Ints) -> Floats:
     """How far those centres are from these, as a share of these boxes: 1 when side by side."""
-    return np.sqrt(_squared_distance(ellipses, these, those, ellipses.spreads[:, these]))
+    return np.sqrt(_squared_distance(ellipses, these, those, ellipses.covariances[:, these]))
 
 
-def dissimilarity(ellipses: Ellipses, these: Ints, those: Ints) -> Floats:
+def bhattacharyya(ellipses: Ellipses, these: Ints, those: Ints) -> Floats:
     """Bhattacharyya distance: 0 for the same box, 0.38 when half aside, 1.5 when side by side."""
-    mean = (ellipses.spreads[:, these] + ellipses.spreads[:, those]) / 2
+    mean = (ellipses.covariances[:, these] + ellipses.covariances[:, those]) / 2
     log_sizes = ellipses.votes[these, LOG_SIZE] + ellipses.votes[those, LOG_SIZE]
     # A box's variance is a twelfth of its side squared.
     apart = _squared_distance(ellipses, these, those, mean) * 12 / 8

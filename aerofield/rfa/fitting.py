@@ -5,11 +5,11 @@ from functools import partial
 
 from aerofield.boxes import Bools
 from aerofield.fields.layout import FieldLayout
-from aerofield.rfa.center_field import best_classes
-from aerofield.rfa.center_fitter import CenterFitter, center_reach
 from aerofield.rfa.choice import Rfa
 from aerofield.rfa.ellipses import Ellipses
-from aerofield.rfa.regions import REACH, grow_regions
+from aerofield.rfa.paper.center_field import best_classes
+from aerofield.rfa.paper.center_fitter import CenterFitter, center_reach
+from aerofield.rfa.votes import REACH, grow_regions
 from aerofield.tiling.mosaic import Cells
 
 Fitter = Callable[[Cells, int, Bools], Ellipses]

@@ -1,1 +1,1 @@
-"""The scan, from one region to a whole job."""
+"""A whole scan: its plan, execution, checkpoint and outputs."""

@@ -9,9 +9,9 @@ from affine import Affine
 from geopandas import GeoDataFrame
 
 from aerofield.errors import IncompleteScanError
-from aerofield.scanning.in_memory import as_path
-from aerofield.scanning.job import Job
 from aerofield.scanning.options import ScanOptions
+from aerofield.scanning.run import Job
+from aerofield.tiling.raster.in_memory import as_path
 
 
 def scan(
@@ -45,6 +45,6 @@ def scan(
             common_crs = job.prepare().common_crs()
             report = job.run(keep=True)
             detections = pandas.concat(job.frames(common_crs), ignore_index=True)
-    if trouble := report.trouble():
+    if trouble := report.errors():
         raise IncompleteScanError("\n".join(trouble), detections, report.failed)
     return detections

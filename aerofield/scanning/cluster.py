@@ -15,17 +15,17 @@ import dask
 from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, as_completed, get_worker
 from rasterio.env import set_gdal_config
 
-from aerofield.errors import AerofieldError, OptionError, one_line
-from aerofield.net.devices import Device, choose_device
-from aerofield.net.modelfile import Model
+from aerofield.detection.detector import Detector, RegionResult
+from aerofield.detection.regions import Region
+from aerofield.detection.settings import Settings
+from aerofield.errors import AerofieldError, OptionError, error_summary
+from aerofield.models.modelfile import Model
 from aerofield.parallel import usable_cores
-from aerofield.scanning.engines import Done, Task, make_scanner
-from aerofield.scanning.lanes import Lanes
+from aerofield.runtime.devices import Device, choose_device
+from aerofield.scanning.executor import Done, Task, make_detector
+from aerofield.scanning.lanes import WorkStealingQueue
 from aerofield.scanning.options import ScanOptions
-from aerofield.scanning.regions import Region
-from aerofield.scanning.scanner import Findings, Scanner
-from aerofield.scanning.settings import Settings
-from aerofield.tiling.gdal import CACHE_BYTES, is_remote
+from aerofield.tiling.raster.gdal import CACHE_BYTES, is_remote
 
 CONNECT_SECONDS = 15
 TASKS_A_WORKER = 3
@@ -43,30 +43,30 @@ LOCAL_CONFIG = {
 }
 
 
-class Kit(WorkerPlugin):
+class ModelPlugin(WorkerPlugin):
     """Takes the model to each worker once, and to any that joins or restarts later."""
 
     def __init__(self, model: Model, settings: Settings, cores: int | None) -> None:
         self.name = f"aerofield-{uuid.uuid4().hex}"
         self.model, self.settings, self.cores = model, settings, cores
-        self._scanner: Scanner | None = None
+        self._detector: Detector | None = None
 
     def setup(self, worker: Any) -> None:
         self._lock = threading.Lock()
 
     def teardown(self, worker: Any) -> None:
-        if self._scanner:
-            self._scanner.close()
+        if self._detector:
+            self._detector.close()
 
-    def scanner(self, device: Device, worker: Any) -> Scanner:
+    def detector(self, device: Device, worker: Any) -> Detector:
         with self._lock:
-            if not self._scanner:
+            if not self._detector:
                 set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
                 cores = self.cores or min(worker.state.nthreads, usable_cores())
-                self._scanner = make_scanner(
+                self._detector = make_detector(
                     self.model, _own_gpu(device, worker), self.settings, cores
                 )
-            return self._scanner
+            return self._detector
 
 
 def _own_gpu(device: Device, worker: Any) -> Device:
@@ -85,9 +85,9 @@ def _choose_device(kit: str, name: str, precision: str | None) -> Device:
     return choose_device(name, precision, worker.plugins[kit].model)
 
 
-def _scan(kit: str, device: Device, region: Region) -> Findings:
+def _scan(kit: str, device: Device, region: Region) -> RegionResult:
     worker: Any = get_worker()
-    found: Findings = worker.plugins[kit].scanner(device, worker).scan(region)
+    found: RegionResult = worker.plugins[kit].detector(device, worker).scan(region)
     unseen = {
         path: f"The worker at {worker.address} cannot see {path}: "
         "mount it at the same path on every worker, or give a URL"
@@ -106,7 +106,7 @@ class ClusterEngine:
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Done]:
         running: dict[Any, tuple[str, Task]] = {}
-        lanes, finished = Lanes(tasks), as_completed(loop=self._client.loop)
+        lanes, finished = WorkStealingQueue(tasks), as_completed(loop=self._client.loop)
         try:
             while True:
                 if not (workers := list(self._client.nthreads())):
@@ -132,12 +132,12 @@ class ClusterEngine:
         return self._client.submit(_scan, self._kit, self.device, region, pure=False, **wish)
 
 
-def _outcome(future: Any, region: Region) -> Findings:
+def _outcome(future: Any, region: Region) -> RegionResult:
     try:
-        found: Findings = future.result()
+        found: RegionResult = future.result()
     except KilledWorker:
         cause = "Workers kept dying on {}: give each at least 2 GB of memory, and run again"
-        return Findings(failures={s.path: cause.format(s.path) for s in region.canvas.sources})
+        return RegionResult(failures={s.path: cause.format(s.path) for s in region.canvas.sources})
     return found
 
 
@@ -152,7 +152,7 @@ def open_cluster(model: Model, options: ScanOptions) -> Iterator[ClusterEngine]:
             client = stack.enter_context(Client(cluster, set_as_default=False))
         elif options.scheduler:
             client = stack.enter_context(_connect(options.scheduler))
-        kit = Kit(model, options.settings(), cores)
+        kit = ModelPlugin(model, options.settings(), cores)
         client.register_plugin(kit, name=kit.name)
         try:
             yield ClusterEngine(client, kit.name, options)
@@ -184,6 +184,6 @@ def _connect(address: str) -> Client:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise OptionError(
-            f"Cannot reach a dask scheduler at {address} ({one_line(error)}): "
+            f"Cannot reach a dask scheduler at {address} ({error_summary(error)}): "
             "give the address that `dask scheduler` printed"
         ) from error

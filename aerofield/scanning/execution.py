@@ -1,34 +1,38 @@
 """Scanning whatever part of a plan the ledger does not already hold."""
 
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import cache
 
 import shapely
 from tqdm import tqdm
 
-from aerofield import __version__
+from aerofield._version import __version__
+from aerofield.detection.regions import Region, passes, plan_regions
 from aerofield.files import digest
-from aerofield.net.modelfile import Model
-from aerofield.scanning.engines import Engine, Task, open_engine
+from aerofield.models.modelfile import Model
+from aerofield.parallel import usable_cores
+from aerofield.runtime.devices import choose_device
+from aerofield.scanning.checkpoint import Checkpoint
+from aerofield.scanning.executor import Engine, LocalEngine, Task, make_detector
 from aerofield.scanning.fingerprints import fingerprint
-from aerofield.scanning.ledger import Ledger
 from aerofield.scanning.options import ScanOptions
-from aerofield.scanning.planning import Plan
-from aerofield.scanning.regions import Region, passes, plan_regions
-from aerofield.scanning.results import Entries, Results
+from aerofield.scanning.plan import Plan
+from aerofield.scanning.results import Entries, ScanResult
+from aerofield.tiling.raster.gdal import block_cache
 
 BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:,.0f}/{total:,.0f} Mpx [{elapsed}, {remaining} left]"
 
 
-def execute(plan: Plan, model: Model, ledger: Ledger, options: ScanOptions) -> Results:
+def execute(plan: Plan, model: Model, checkpoint: Checkpoint, options: ScanOptions) -> ScanResult:
     """Fill the ledger, and add to the plan's failures."""
     with open_engine(model, options) as engine:
-        entries = _fill(plan, model, engine, ledger, options)
-    return Results(plan, model.spec, options.settings(), str(engine.device), ledger, entries)
+        entries = _fill(plan, model, engine, checkpoint, options)
+    return ScanResult(plan, model.spec, options.settings(), str(engine.device), checkpoint, entries)
 
 
 def _fill(
-    plan: Plan, model: Model, engine: Engine, ledger: Ledger, options: ScanOptions
+    plan: Plan, model: Model, engine: Engine, checkpoint: Checkpoint, options: ScanOptions
 ) -> list[Entries]:
     settings, spec = options.settings(), model.spec
     job = digest(__version__, model.digest, engine.device, settings)
@@ -45,14 +49,14 @@ def _fill(
                 prints = [fingerprint_of(source) for source in sources]
                 key = digest(job, canvas.key, region.scale, region.owned, prints)
                 listed.append((key, region.owned.scaled(region.scale.reduction)))
-                if ledger.has(key) or all(source.path in plan.failures for source in sources):
+                if checkpoint.has(key) or all(source.path in plan.failures for source in sources):
                     bar.total = max(bar.total - _megapixels(region), bar.n, 1e-6)
                 else:
                     yield key, region
 
     with bar:
         for (key, region), found in engine.run(tasks()):
-            ledger.put(key, found)
+            checkpoint.put(key, found)
             for path, cause in found.failures.items():
                 plan.failures.setdefault(path, cause)
             bar.update(min(_megapixels(region), bar.total - bar.n))
@@ -63,3 +67,17 @@ def _megapixels(region: Region) -> float:
     reduction = region.scale.reduction
     covered = region.canvas.area & shapely.box(*region.owned.scaled(reduction))
     return float(covered.area) / reduction**2 / 1e6
+
+
+@contextmanager
+def open_engine(model: Model, options: ScanOptions) -> Iterator[Engine]:
+    if options.workers or options.scheduler or options.client is not None:
+        from aerofield.scanning.cluster import open_cluster
+
+        with open_cluster(model, options) as engine:
+            yield engine
+        return
+    cores, device = usable_cores(), choose_device(options.device, options.precision, model)
+    detector = make_detector(model, device, options.settings(), cores)
+    with block_cache(), closing(LocalEngine(detector, device, cores)) as local:
+        yield local

@@ -4,16 +4,18 @@ import uuid
 from collections.abc import Iterator
 
 from aerofield.errors import SceneError
-from aerofield.files import digest, stamp
-from aerofield.tiling.gdal import is_remote, open_raster, reading
-from aerofield.tiling.source import Source
+from aerofield.files import digest, file_signature
+from aerofield.tiling.raster.gdal import is_remote, open_raster, reading
+from aerofield.tiling.raster.source import Source
 
 HEAD_TIMEOUT_SECONDS = 20
 
 
 def fingerprint(source: Source) -> str:
     files = sorted(set(_files(source.files, {source.path})))
-    return digest(source, [(f, _remote_stamp(f) if is_remote(f) else stamp(f)) for f in files])
+    return digest(
+        source, [(f, _remote_stamp(f) if is_remote(f) else file_signature(f)) for f in files]
+    )
 
 
 def _files(listed: tuple[str, ...], seen: set[str]) -> Iterator[str]:

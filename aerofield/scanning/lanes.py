@@ -4,10 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from itertools import groupby
 
-from aerofield.scanning.engines import Task
+from aerofield.scanning.executor import Task
 
 
-class Lanes:
+class WorkStealingQueue:
     """A worker takes a whole canvas; when none is left, the far half of another's."""
 
     def __init__(self, tasks: Iterable[Task]) -> None:

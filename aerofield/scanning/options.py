@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from aerofield.detection.settings import Settings
 from aerofield.errors import OptionError
-from aerofield.scanning.settings import Settings
-from aerofield.tiling.source import ReadOptions
+from aerofield.tiling.raster.source import ReadOptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,26 +8,27 @@ from typing import Any
 
 import shapely
 
-from aerofield import __version__
-from aerofield.export.layers import Layers
-from aerofield.export.placing import Outcome, place_footprint
-from aerofield.net.modelfile import Model
+from aerofield._version import __version__
+from aerofield.export.placing import place_footprint
+from aerofield.export.table import Layers
+from aerofield.models.modelfile import Model
+from aerofield.results import CanvasDetections
 from aerofield.scanning.options import ScanOptions
-from aerofield.scanning.results import Results
-from aerofield.tiling.grid import Span
+from aerofield.scanning.results import ScanResult
+from aerofield.tiling.grid import PixelBounds
 
 
 class Publisher:
-    def __init__(self, results: Results, model: Model, options: ScanOptions) -> None:
+    def __init__(self, results: ScanResult, model: Model, options: ScanOptions) -> None:
         self._results, self._plan, self._layout = results, results.plan, model.spec.layout
         self._metadata = _metadata(results, model, options)
 
     def layers(
-        self, outcomes: Iterable[Outcome], crs: str | None, with_coverage: bool = True
+        self, outcomes: Iterable[CanvasDetections], crs: str | None, with_coverage: bool = True
     ) -> Layers:
         coverage: list[dict[str, Any]] = []
 
-        def covering() -> Iterator[Outcome]:
+        def covering() -> Iterator[CanvasDetections]:
             for outcome in outcomes:
                 coverage.extend(self._coverage(outcome, crs or outcome.canvas.crs))
                 yield outcome
@@ -40,11 +41,13 @@ class Publisher:
         paths = self._plan.failures.keys() - {source.path for source in self._plan.sources}
         return [self._coverage_row(path, None, None) for path in sorted(paths)]
 
-    def _coverage(self, outcome: Outcome, crs: str | None) -> Iterator[dict[str, Any]]:
+    def _coverage(self, outcome: CanvasDetections, crs: str | None) -> Iterator[dict[str, Any]]:
         canvas = outcome.canvas
         for source, shape in zip(canvas.sources, outcome.footprints, strict=True):
             if source.path in self._plan.failures:
-                shape = shapely.Polygon(canvas.from_source(Span.of(source.shape).outline(), source))
+                shape = shapely.Polygon(
+                    canvas.from_source(PixelBounds.of(source.shape).outline(), source)
+                )
             yield self._coverage_row(source.path, source.gsd, place_footprint(shape, canvas, crs))
 
     def _coverage_row(self, path: str, gsd: float | None, shape: Any) -> dict[str, Any]:
@@ -62,18 +65,18 @@ class Publisher:
 
         write_fields(path, self._plan.canvases[0], self._layout, self._results.cells_in)
 
-    def write_preview(self, path: Path, outcome: Outcome) -> None:
+    def write_preview(self, path: Path, outcome: CanvasDetections) -> None:
         from aerofield.export.preview import write_preview
 
         sources = outcome.canvas.sources
         good = [n for n, source in enumerate(sources) if source.path not in self._plan.failures]
         title = self._plan.names[sources[0].path] if len(sources) == 1 else f"{len(good)} scenes"
         write_preview(
-            path, replace(outcome, canvas=outcome.canvas.keeping(good)), self._layout, title
+            path, replace(outcome, canvas=outcome.canvas.select_sources(good)), self._layout, title
         )
 
 
-def _metadata(results: Results, model: Model, options: ScanOptions) -> dict[str, str]:
+def _metadata(results: ScanResult, model: Model, options: ScanOptions) -> dict[str, str]:
     spec, settings = model.spec, results.settings
     classes = zip(
         spec.layout.names, settings.thresholds(spec).tolist(), results.plan.wanted, strict=True

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from aerofield.export.placing import Outcome
+from aerofield.results import CanvasDetections
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Report:
     diverted: dict[str, str] = field(default_factory=dict)
     """Where a result went because the file asked for was in use."""
 
-    def add(self, outcome: Outcome, class_names: list[str]) -> None:
+    def add(self, outcome: CanvasDetections, class_names: list[str]) -> None:
         counts = np.bincount(outcome.objects.class_ids, minlength=len(class_names)).tolist()
         self.counts.update({name: n for name, n in zip(class_names, counts, strict=True) if n})
         megapixels = shapely.union_all(outcome.footprints).area / 1e6
@@ -60,7 +60,7 @@ class Report:
         counts = [f"{count:>9,}  {name}" for name, count in self.counts.most_common()]
         return "\n".join([*self.notes, *counts, total, f"Wrote {written}{crs}"])
 
-    def trouble(self) -> list[str]:
+    def errors(self) -> list[str]:
         """A line for each thing that keeps the job from being all that was asked for."""
         lines = [failure["error"] for failure in self.failed]
         if lines:

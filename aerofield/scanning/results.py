@@ -8,17 +8,17 @@ import numpy as np
 import shapely
 
 from aerofield.boxes import Bools, Detections, Ints, to_quads
-from aerofield.export.placing import Outcome
-from aerofield.net.spec import ModelSpec
+from aerofield.detection.detector import RegionResult
+from aerofield.detection.settings import Settings
+from aerofield.models.spec import ModelSpec
+from aerofield.results import CanvasDetections
 from aerofield.rfa.ellipses import Ellipses
-from aerofield.rfa.twins import merge_twins
-from aerofield.scanning.ledger import Ledger
-from aerofield.scanning.planning import Plan
-from aerofield.scanning.scanner import Findings
-from aerofield.scanning.settings import Settings
+from aerofield.rfa.merge import merge_duplicates
+from aerofield.scanning.checkpoint import Checkpoint
+from aerofield.scanning.plan import Plan
 from aerofield.scanning.visibility import visible_classes
 from aerofield.tiling.canvas import Canvas
-from aerofield.tiling.grid import Span
+from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.mosaic import Cells
 
 BOXES_AT_ONCE = 50_000
@@ -26,36 +26,40 @@ CUT_MARGIN = 2
 """The box of an object that runs off the imagery ends about this many pixels short of the edge."""
 
 
-Entries = list[tuple[str, Span]]
+Entries = list[tuple[str, PixelBounds]]
 """A canvas's regions: each one's key in the ledger, and what it owns in the canvas's pixels."""
 
 
 @dataclass(frozen=True)
-class Results:
+class ScanResult:
     """A finished scan. Its objects stay in the ledger until they are asked for."""
 
     plan: Plan
     spec: ModelSpec
     settings: Settings
     device: str
-    ledger: Ledger
+    checkpoint: Checkpoint
     entries: list[Entries]
 
-    def outcomes(self) -> Iterator[Outcome]:
+    def outcomes(self) -> Iterator[CanvasDetections]:
         for canvas, entries in zip(self.plan.canvases, self.entries, strict=True):
-            findings = (self.ledger.get(key) for key, _ in entries)
+            findings = (self.checkpoint.get(key) for key, _ in entries)
             yield _conclude(canvas, findings, self.plan, self.spec, self.settings)
 
-    def cells_in(self, span: Span) -> Iterator[tuple[int, Cells]]:
+    def cells_in(self, span: PixelBounds) -> Iterator[tuple[int, Cells]]:
         """At least the live cells in a span of the first canvas."""
         for key, owned in self.entries[0]:
             if not owned.clipped(span).is_empty:
-                yield from self.ledger.get(key).fields.items()
+                yield from self.checkpoint.get(key).fields.items()
 
 
 def _conclude(
-    canvas: Canvas, findings: Iterable[Findings], plan: Plan, spec: ModelSpec, settings: Settings
-) -> Outcome:
+    canvas: Canvas,
+    findings: Iterable[RegionResult],
+    plan: Plan,
+    spec: ModelSpec,
+    settings: Settings,
+) -> CanvasDetections:
     ellipses, pieces = [Ellipses.none()], defaultdict(list)
     for found in findings:
         ellipses.append(found.ellipses)
@@ -65,7 +69,7 @@ def _conclude(
         shapely.union_all([] if source.path in plan.failures else pieces[source.path]).buffer(0)
         for source in canvas.sources
     ]
-    objects = merge_twins(Ellipses.join(ellipses), spec.layout).to_detections(spec.layout)
+    objects = merge_duplicates(Ellipses.concat(ellipses), spec.layout).to_detections(spec.layout)
     objects = replace(
         objects,
         scores=spec.score_calibration.apply(objects.scores, objects.class_ids),
@@ -74,21 +78,23 @@ def _conclude(
     is_sure = objects.scores >= settings.thresholds(spec)[objects.class_ids]
     objects = objects[is_sure & plan.wanted[objects.class_ids]]
 
-    holders = _holders(objects, footprints)
+    source_ids = _source_ids(objects, footprints)
     visible = np.array([visible_classes(source, spec) for source in canvas.sources])
-    kept = (holders >= 0) & visible[holders, objects.class_ids]
+    kept = (source_ids >= 0) & visible[source_ids, objects.class_ids]
     imagery = shapely.union_all(footprints)
     if canvas.aoi is not None:
         shapely.prepare(canvas.aoi)
         kept &= shapely.intersects_xy(canvas.aoi, objects.boxes[:, :2])
         footprints = [(footprint & canvas.aoi).buffer(0) for footprint in footprints]
     objects = objects[kept]
-    return Outcome(canvas, objects, holders[kept], _is_cut(objects, imagery), footprints)
+    return CanvasDetections(
+        canvas, objects, source_ids[kept], _is_cut(objects, imagery), footprints
+    )
 
 
-def _holders(objects: Detections, footprints: list[shapely.Geometry]) -> Ints:
+def _source_ids(objects: Detections, footprints: list[shapely.Geometry]) -> Ints:
     """The first source with data at each object's centre; -1 if none has."""
-    holders, (x, y) = np.full(len(objects), -1), objects.boxes[:, :2].T
+    source_ids, (x, y) = np.full(len(objects), -1), objects.boxes[:, :2].T
     order = np.argsort(x)
     west_to_east = x[order]
     for number, footprint in reversed(list(enumerate(footprints))):
@@ -96,8 +102,8 @@ def _holders(objects: Detections, footprints: list[shapely.Geometry]) -> Ints:
         near = order[slice(*np.searchsorted(west_to_east, [left, right]))]
         near = near[(y[near] >= top) & (y[near] <= bottom)]
         shapely.prepare(footprint)
-        holders[near[shapely.intersects_xy(footprint, x[near], y[near])]] = number
-    return holders
+        source_ids[near[shapely.intersects_xy(footprint, x[near], y[near])]] = number
+    return source_ids
 
 
 def _is_cut(objects: Detections, imagery: shapely.Geometry) -> Bools:

@@ -8,9 +8,9 @@ import numpy as np
 from aerofield.boxes import Bools
 from aerofield.class_names import class_key
 from aerofield.errors import OptionError, SceneError
-from aerofield.net.spec import ModelSpec
-from aerofield.tiling.gdal import without_secrets
-from aerofield.tiling.source import Source
+from aerofield.models.spec import ModelSpec
+from aerofield.tiling.raster.gdal import redact_url
+from aerofield.tiling.raster.source import Source
 
 MIN_PIXELS = 4
 """A class is left out where a typical one would be shorter than this."""
@@ -41,7 +41,7 @@ def visible_classes(source: Source, spec: ModelSpec) -> Bools:
 def refuse_too_coarse(source: Source, spec: ModelSpec, named: Bools | None) -> None:
     if source.gsd is None:
         return
-    fact = f"{without_secrets(source.path)} has {source.gsd:.3g} m pixels, too coarse"
+    fact = f"{redact_url(source.path)} has {source.gsd:.3g} m pixels, too coarse"
     if source.gsd > 1.01 * spec.max_gsd:
         raise SceneError(f"{fact} for this model: use imagery of {spec.max_gsd:g} m or finer")
     if named is not None and (lost := np.flatnonzero(named & ~visible_classes(source, spec))).size:

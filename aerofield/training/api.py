@@ -11,14 +11,15 @@ import torch
 from aerofield.datasets.given import Data, as_names
 from aerofield.errors import DatasetError, OutputError
 from aerofield.files import check_output, digest
-from aerofield.net.devices import resolve_device
-from aerofield.net.modelfile import SUFFIX, Model, load_model, pack_model, write_model
-from aerofield.net.spec import ModelSpec
-from aerofield.training.batches import Batches
-from aerofield.training.finishing import finish
+from aerofield.models.modelfile import SUFFIX, Model, load_model, write_model
+from aerofield.models.spec import ModelSpec
+from aerofield.net.fieldnet import pack_model
+from aerofield.runtime.devices import resolve_device
+from aerofield.training.data.batches import Batches
+from aerofield.training.data.shards import BLOCK, SHARD_PATTERN, Shards
+from aerofield.training.finalize import finalize
 from aerofield.training.loop import fit
 from aerofield.training.recipe import IMAGENET, Recipe, choose_recipe
-from aerofield.training.shards import BLOCK, SHARD_PATTERN, Shards
 
 OWN_LICENCE = "That of the data it was trained on"
 
@@ -70,12 +71,12 @@ def train(
     work, folder = Path(f"{output}.work"), Path(names[0])
     if len(names) > 1 or labels or not (folder.is_dir() and any(folder.glob(SHARD_PATTERN))):
         # Only this needs GDAL, which a machine that is given shards may lack.
-        from aerofield.tiling.source import ReadOptions
+        from aerofield.tiling.raster.source import ReadOptions
         from aerofield.training.course import Course
-        from aerofield.training.lessons import Given
+        from aerofield.training.data.plan import DataSources
 
         reading = ReadOptions.of(bands, stretch, gsd)
-        given = Given(names, labels, class_column, heading_column, aoi, reading)
+        given = DataSources(names, labels, class_column, heading_column, aoi, reading)
         course = Course(given, recipe, parent, output, overwrite)
         folder = course.packed(work, progress)
     if pack_only:
@@ -93,11 +94,11 @@ def train(
     checkpoint, draft = (work / f"{name}-{run}{SUFFIX}" for name in ("checkpoint", "model"))
     batches = Batches(folder, spec, recipe, range(recipe.batch_size), cache_bytes=0)
     net, losses = fit(batches, checkpoint, processor, progress)
-    model = pack_model(output.stem, finish(net, batches), net)
+    model = pack_model(output.stem, finalize(net, batches), net)
     write_model(draft, model)
     if wanted := recipe.loupe:
         if wanted.steps:
-            from aerofield.training.loupes import train_loupe  # it needs shapely
+            from aerofield.training.loupe.train import train_loupe  # it needs shapely
 
             loupe = train_loupe(draft, folder, wanted, recipe.seed, processor, progress)
         else:
@@ -106,7 +107,7 @@ def train(
         model = model.with_loupe(loupe, wanted.classes, wanted.views)
         write_model(draft, model)
     if course:
-        model = model.with_spec(course.examine(model.spec, draft, losses, device, progress))
+        model = model.with_spec(course.calibrate(model.spec, draft, losses, device, progress))
     write_model(output, model)
     for part in work.glob(f"*-{run}{SUFFIX}"):
         part.unlink()
@@ -128,7 +129,7 @@ def _settle(shards: Shards, recipe: Recipe, parent: Model | None) -> tuple[Model
     settings = {k: v for k, v in asdict(recipe).items() if isinstance(v, int | float | tuple)}
     packed_for = {key: getattr(shards.spec, key) for key in ("passes", "gsd_range", "max_gsd")}
     spec = replace(
-        recipe.outline(shards.spec.layout.classes, parent.spec if parent else None),
+        recipe.model_spec(shards.spec.layout.classes, parent.spec if parent else None),
         thresholds=recipe.thresholds,
         licence=_licence(recipe.licence, parent),
         training=facts | {"base": parent.name if parent else IMAGENET} | settings,

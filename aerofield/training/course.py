@@ -6,16 +6,16 @@ from pathlib import Path
 
 import shapely
 
-from aerofield.files import check_output, drafting
-from aerofield.net.modelfile import Model
-from aerofield.net.spec import ModelSpec
+from aerofield.files import check_output, staging_dir
+from aerofield.models.modelfile import Model
+from aerofield.models.spec import ModelSpec
 from aerofield.scanning.options import ScanOptions
-from aerofield.training.charts import write_charts
+from aerofield.training.data.packing import pack
+from aerofield.training.data.plan import DataSources, plan_data
 from aerofield.training.ground_layer import write_ground
-from aerofield.training.lessons import Given, plan_lessons
 from aerofield.training.loop import Curves
-from aerofield.training.packing import pack
 from aerofield.training.recipe import Recipe
+from aerofield.training.report import write_charts
 from aerofield.training.summary import CHARTS, GROUND
 from aerofield.training.validation import Validation, validate
 
@@ -24,19 +24,19 @@ log = logging.getLogger(__name__)
 
 class Course:
     def __init__(
-        self, given: Given, recipe: Recipe, base: Model | None, output: Path, overwrite: bool
+        self, given: DataSources, recipe: Recipe, base: Model | None, output: Path, overwrite: bool
     ) -> None:
         self._given, self._output = given, output
         inputs = [*given.data, *(f for f in (given.labels, given.aoi) if isinstance(f, str | Path))]
         for suffix in (CHARTS, GROUND) if given.labels else (CHARTS,):
             check_output(output.with_suffix(suffix), overwrite, inputs)
-        self.lessons = plan_lessons(given, recipe, base.spec if base else None)
+        self.lessons = plan_data(given, recipe, base.spec if base else None)
         if given.labels and given.aoi is None:
             self._tell_ground()
 
     def _tell_ground(self) -> None:
         lessons = self.lessons
-        used = shapely.area([scene.area for scene in (*lessons.learnt, *lessons.held_out)]).sum()
+        used = shapely.area([scene.area for scene in (*lessons.train, *lessons.held_out)]).sum()
         whole = sum(source.shape[0] * source.shape[1] for source in lessons.sources)
         log.warning(
             "Using only the ground near the labels, %.0f%% of their scenes. Every object there "
@@ -49,16 +49,16 @@ class Course:
         if not (folder := work / f"shards-{lessons.key}").exists():
             work.mkdir(exist_ok=True)
             try:
-                with drafting(folder) as draft:
+                with staging_dir(folder) as draft:
                     draft.mkdir()
-                    pack(lessons.learnt, lessons.sources, lessons.spec, draft, progress)
+                    pack(lessons.train, lessons.sources, lessons.spec, draft, progress)
                     draft.rename(folder)
             finally:
                 if not any(work.iterdir()):
                     work.rmdir()
         return folder
 
-    def examine(
+    def calibrate(
         self, spec: ModelSpec, model: Path, losses: Curves, device: str, progress: bool
     ) -> ModelSpec:
         """Calibrate the saved model's spec on what was held out, and write the run's report."""

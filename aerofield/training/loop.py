@@ -15,9 +15,9 @@ from tqdm import tqdm
 
 from aerofield.net.fieldnet import FieldNet
 from aerofield.parallel import usable_cores
-from aerofield.training.batches import Batches, Share
-from aerofield.training.helpers import Helper, share_count
-from aerofield.training.starting import start
+from aerofield.training.data.batches import Batches, LocalBatch
+from aerofield.training.data_parallel import GradientWorker, worker_count
+from aerofield.training.init_weights import init_weights
 from aerofield.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 60
@@ -34,12 +34,12 @@ def fit(
     """Train the network that ``batches`` are for, from the checkpoint if there is one."""
     recipe = batches.recipe
     torch.manual_seed(recipe.seed)
-    net = start(batches.spec, recipe, is_resuming=checkpoint.exists())
+    net = init_weights(batches.spec, recipe, is_resuming=checkpoint.exists())
     cores = usable_cores()
-    shares = share_count(device, cores, recipe.batch_size)
+    shares = worker_count(device, cores, recipe.batch_size)
     loaders = 0 if device.type == "cpu" else cores
 
-    def feed(share: int, steps: range) -> Iterable[Share]:
+    def feed(share: int, steps: range) -> Iterable[LocalBatch]:
         places = range(share, recipe.batch_size, shares)
         own = replace(batches, places=places, cache_bytes=DECODED_BYTES // max(loaders, shares))
         pin = device.type == "cuda"
@@ -55,7 +55,7 @@ def fit(
         if checkpoint.exists():
             trainer.restore(checkpoint)
         steps = range(trainer.steps_done, recipe.steps)
-        hired = (trainer.hire(feed(share, steps)) for share in range(1, shares))
+        hired = (trainer.spawn_worker(feed(share, steps)) for share in range(1, shares))
         helpers = [stack.enter_context(closing(helper)) for helper in hired]
         _run(trainer, feed(0, steps), helpers, checkpoint, progress)
     columns = np.reshape(trainer.history, (-1, 4)).T.tolist()
@@ -64,8 +64,8 @@ def fit(
 
 def _run(
     trainer: Trainer,
-    batches: Iterable[Share],
-    helpers: list[Helper],
+    batches: Iterable[LocalBatch],
+    helpers: list[GradientWorker],
     checkpoint: Path,
     progress: bool,
 ) -> None:

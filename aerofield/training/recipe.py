@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from aerofield.classes import ObjectClass
-from aerofield.errors import OptionError, one_line
-from aerofield.fields.layout import FieldLayout, SizeBand
-from aerofield.net.spec import ModelSpec, NetConfig, Pass
+from aerofield.errors import OptionError, error_summary
+from aerofield.fields.layout import FieldLayout, SizeRange
+from aerofield.models.spec import ModelSpec, NetConfig, Pass
 from aerofield.rfa.choice import parse_rfa
 from aerofield.training.typed_tables import typed_fields
 
@@ -26,7 +26,7 @@ SCAN_KEYS = ("passes", "views", "rfa", "gsd_range", "max_gsd")
 class Fields:
     """What the network says, whatever the classes are."""
 
-    bands: tuple[SizeBand, ...] = FieldLayout.bands
+    bands: tuple[SizeRange, ...] = FieldLayout.bands
     alpha: float = FieldLayout.alpha
     edges: bool = True
     """Without an Edge Field, the losses are the paper's."""
@@ -152,7 +152,7 @@ class Recipe:
         steps = round(EPOCHS * megapixels * 1e6 / (self.batch_size * self.crop**2))
         return min(max(steps, 500), 30_000)
 
-    def outline(self, classes: tuple[ObjectClass, ...], base: ModelSpec | None) -> ModelSpec:
+    def model_spec(self, classes: tuple[ObjectClass, ...], base: ModelSpec | None) -> ModelSpec:
         """The network and its fields. How it scans is ``scan``'s to say, or the labels'."""
         if base and not self.only_encoder:
             scan = {key: getattr(base, key) for key in SCAN_KEYS}
@@ -201,5 +201,6 @@ def read_recipe(path: Path, base: str = IMAGENET, has_drawn_labels: bool = False
         return replace(defaults, **table, scan=scan | typed_fields(known, ModelSpec, "scan."))
     except (OSError, ValueError, TypeError, IndexError) as error:
         raise OptionError(
-            f"Cannot use the recipe {path} ({one_line(error)}): see docs/training.md for its keys"
+            f"Cannot use the recipe {path} ({error_summary(error)}): "
+            "see docs/training.md for its keys"
         ) from error

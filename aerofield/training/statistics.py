@@ -12,7 +12,7 @@ SILENT = 1e-3
 
 
 @torch.no_grad()
-def settle_statistics(net: nn.Module, batches: Sequence[Tensor]) -> None:
+def recompute_batch_norm(net: nn.Module, batches: Sequence[Tensor]) -> None:
     """Measure them anew, so that imagery unlike the batches cannot blow a quiet channel up.
 
     In training, a channel that seldom fires is divided by the spread of the batch in which it

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from aerofield.net.modelfile import load_model
+from aerofield.models.modelfile import load_model
 from aerofield.training.recipe import IMAGENET
 
 CHARTS, GROUND = ".training.png", ".training.gpkg"

@@ -10,12 +10,12 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from aerofield.files import replacing
+from aerofield.files import atomic_write
 from aerofield.net.fieldnet import FieldNet
 from aerofield.net.losses import Target, field_losses
 from aerofield.net.paper_losses import paper_losses
-from aerofield.training.batches import Share
-from aerofield.training.helpers import Helper
+from aerofield.training.data.batches import LocalBatch
+from aerofield.training.data_parallel import GradientWorker
 from aerofield.training.optimizer import make_optimizers
 from aerofield.training.recipe import Recipe
 
@@ -76,13 +76,13 @@ class Trainer:
                 conv.__class__ = Float32Conv
         self._weights = [weight for weight in net.parameters() if weight.requires_grad]
 
-    def hire(self, shares: Iterable[Share]) -> Helper:
+    def spawn_worker(self, shares: Iterable[LocalBatch]) -> GradientWorker:
         """Start a process that works on these shares, with the same weights as this one."""
         for weight in self._weights:
             weight.share_memory_()
-        return Helper(self._gradients, shares, [self._balance, *self._weights])
+        return GradientWorker(self._gradients, shares, [self._balance, *self._weights])
 
-    def _gradients(self, share: Share) -> list[Tensor]:
+    def _gradients(self, share: LocalBatch) -> list[Tensor]:
         """The share's losses, then their gradient for each weight."""
         totals = self._gradients_of(*share[0])
         for subdivision in share[1:]:
@@ -101,7 +101,7 @@ class Trainer:
         losses = torch.stack(per_stride).sum(0) / self.recipe.batch_size
         return [losses.detach(), *torch.autograd.grad(losses @ self._balance, self._weights)]
 
-    def step(self, share: Share, helpers: Sequence[Helper] = ()) -> Tensor:
+    def step(self, share: LocalBatch, helpers: Sequence[GradientWorker] = ()) -> Tensor:
         """Learn from a batch, and return its three losses per crop."""
         for helper in helpers:
             helper.begin()
@@ -128,7 +128,7 @@ class Trainer:
         for number, optimizer in enumerate(self.optimizers):
             for weight, state in optimizer.state_dict()["state"].items():
                 tensors |= {f"optimizer.{number}.{weight}.{k}": v for k, v in state.items()}
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             packed = {name: tensor.contiguous() for name, tensor in tensors.items()}
             progress = {"steps_done": self.steps_done, "history": self.history}
             save_file(packed | {name: torch.tensor(part) for name, part in progress.items()}, draft)

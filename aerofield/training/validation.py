@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from aerofield.class_names import respelt, spellings_of
-from aerofield.evaluation import MIN_SCORE
-from aerofield.labelled_scan import scan_scenes
+from aerofield.class_names import rename_classes, spellings_of
+from aerofield.evaluation.api import MIN_SCORE
+from aerofield.evaluation.predict import scan_scenes
 from aerofield.labels import Flag, LabelledScene
 from aerofield.metrics.matching import Verdict
 from aerofield.metrics.own_metric import count_labels
-from aerofield.metrics.scores import Judged, judge, precision_recall, summarise
-from aerofield.net.spec import ModelSpec
+from aerofield.metrics.scores import Matches, match, precision_recall, summarise
+from aerofield.models.spec import ModelSpec
 from aerofield.scanning.options import ScanOptions
-from aerofield.training.calibrating import fit_lines
+from aerofield.training.calibrating import fit_platt
 
 THRESHOLDS = (0.3, 0.5)
 FLIP_DEGREES = 90
@@ -32,24 +32,24 @@ def validate(spec: ModelSpec, scenes: Sequence[LabelledScene], options: ScanOpti
     scenes = [_as_known_to(spec, scene) for scene in scenes]
     if all(np.all(scene.labels.flags != Flag.ORDINARY) for scene in scenes):
         return Validation(spec, {})
-    claims = scan_scenes(scenes, replace(options, min_score=MIN_SCORE, each=True))
+    predictions = scan_scenes(scenes, replace(options, min_score=MIN_SCORE, each=True))
     # A user wants every real object, also those that scoring leaves out as difficult.
-    real = Judged.join(list(map(judge, claims, map(_all_counted, scenes))))
+    real = Matches.concat(list(map(match, predictions, map(_all_counted, scenes))))
     real = real[real.at_50 != Verdict.IGNORED]
     fronted = real[~np.isnan(real.heading_errors)]
     spec = replace(
         spec,
-        score_lines=fit_lines(real.names, real.scores, real.at_50 == Verdict.HIT),
-        heading_lines=fit_lines(
+        score_lines=fit_platt(real.names, real.scores, real.at_50 == Verdict.TP),
+        heading_lines=fit_platt(
             fronted.names, fronted.heading_conf, fronted.heading_errors < FLIP_DEGREES
         ),
     )
-    judged = _calibrated(Judged.join(list(map(judge, claims, scenes))), spec)
+    matches = _calibrated(Matches.concat(list(map(match, predictions, scenes))), spec)
     counts, curves = count_labels(scenes), {}
     for name, labels in counts.items():
-        own = judged[judged.names == name]
+        own = matches[matches.names == name]
         curves[name] = precision_recall(own.scores, own.at_50, labels)
-    scores = summarise(judged, counts)
+    scores = summarise(matches, counts)
     summary = {"map50": round(scores["map50"], 1)} | {
         key: {name: round(own[key], 1) for name, own in scores["classes"].items()}
         for key in ("ap50", "labels")
@@ -61,7 +61,7 @@ def validate(spec: ModelSpec, scenes: Sequence[LabelledScene], options: ScanOpti
 
 def _as_known_to(spec: ModelSpec, scene: LabelledScene) -> LabelledScene:
     labels = replace(
-        scene.labels, names=respelt(scene.labels.names, spellings_of(spec.layout.names))
+        scene.labels, names=rename_classes(scene.labels.names, spellings_of(spec.layout.names))
     )
     return replace(scene, labels=labels[np.isin(labels.names, spec.layout.names)])
 
@@ -71,10 +71,10 @@ def _all_counted(scene: LabelledScene) -> LabelledScene:
     return replace(scene, labels=replace(scene.labels, flags=flags))
 
 
-def _calibrated(judged: Judged, spec: ModelSpec) -> Judged:
-    class_ids = np.array([spec.layout.names.index(name) for name in judged.names.tolist()], int)
-    scores = spec.score_calibration.apply(judged.scores, class_ids)
-    return replace(judged, scores=scores)[scores >= MIN_SCORE]
+def _calibrated(matches: Matches, spec: ModelSpec) -> Matches:
+    class_ids = np.array([spec.layout.names.index(name) for name in matches.names.tolist()], int)
+    scores = spec.score_calibration.apply(matches.scores, class_ids)
+    return replace(matches, scores=scores)[scores >= MIN_SCORE]
 
 
 def _threshold(precisions: np.ndarray, recalls: np.ndarray) -> float:

@@ -6,7 +6,7 @@ import geopandas
 import numpy as np
 import shapely
 
-from aerofield.tiling.georeference import apply
+from aerofield.geo.georeference import apply
 from tests.helpers import CRS, noise, utm, write_raster
 
 QUADS = np.array(

@@ -15,9 +15,10 @@ import shapely
 import aerofield
 from aerofield.demo.scene import CRS
 from aerofield.errors import AerofieldError, IncompleteScanError
-from aerofield.export import layers
-from aerofield.net.modelfile import load_model, pack_model, write_model
-from aerofield.vector_paths import readable
+from aerofield.export import table
+from aerofield.geo.vector_paths import readable
+from aerofield.models.modelfile import load_model, write_model
+from aerofield.net.fieldnet import build_net, pack_model
 from tests.helpers import assert_same, noise, quads_of, share_kept, utm, write_raster
 
 COLUMNS = [
@@ -64,7 +65,7 @@ def test_no_objects_is_a_valid_empty_layer(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_many_batches_make_one_layer(tmp_path, pixels, monkeypatch, suffix):
-    monkeypatch.setattr(layers, "ROWS_AT_ONCE", 30)
+    monkeypatch.setattr(table, "ROWS_AT_ONCE", 30)
     scenes = [
         write_raster(tmp_path / f"{n}.tif", pixels[:, 480:780, :400], utm(n * 999))
         for n in range(3)
@@ -177,7 +178,7 @@ def test_awkward_names_stay_text(tmp_path, pixels):
     name, model = """=l'avión <b> & "co"; --""", load_model()
     classes = (replace(model.spec.layout.classes[0], name=name), *model.spec.layout.classes[1:])
     spec = replace(model.spec, layout=replace(model.spec.layout, classes=classes))
-    write_model(tmp_path / "m.safetensors", pack_model("m", spec, model.build()))
+    write_model(tmp_path / "m.safetensors", pack_model("m", spec, build_net(model)))
     scene = write_raster(tmp_path / "é d'a" / "=1+1 ü [x]!.tif", pixels[:, :400, :400])
     for suffix in ("gpkg", "csv", "shp"):
         aerofield.scan(

@@ -56,11 +56,11 @@ def write_labels(folder, labels):
     return content
 
 
-def write_claims(folder, content, claims):
+def write_claims(folder, content, predictions):
     stems = {image["id"]: Path(image["file_name"]).stem for image in content["images"]}
     names = {kind["id"]: kind["name"] for kind in content["categories"]}
     rows = []
-    for own in claims:
+    for own in predictions:
         x, y, width, height = own["bbox"]
         bounds = (x, y, x + width, y + height)
         rows.append((stems[own["image_id"]], names[own["category_id"]], own["score"], bounds))
@@ -69,16 +69,16 @@ def write_claims(folder, content, claims):
     return write_task1(folder, rows)
 
 
-def score(folder, labels, claims, **options):
-    write_claims(folder, write_labels(folder, labels), claims)
+def score(folder, labels, predictions, **options):
+    write_claims(folder, write_labels(folder, labels), predictions)
     return aerofield.evaluate(folder, detections=folder, **options)
 
 
-def assert_agrees(scores, content, claims):
+def assert_agrees(scores, content, predictions):
     truth = COCO()
     truth.dataset = deepcopy(content)
     truth.createIndex()
-    reference = COCOeval(truth, truth.loadRes(deepcopy(claims)), "bbox")
+    reference = COCOeval(truth, truth.loadRes(deepcopy(predictions)), "bbox")
     reference.evaluate()
     reference.accumulate()
     reference.summarize()
@@ -114,28 +114,28 @@ def test_it_agrees_with_pycocotools(folder, seed, label_count, claim_count):
     labels[0]["iscrowd"] = 0
     for own in labels:
         own["area"] *= random.choice([1, 1, 0.5])
-    claims = []
+    predictions = []
     for near in random.choice(labels, claim_count):
         bbox = (near["bbox"] + 4 * random.integers(-1, 2, 4) * random.integers(0, 3)).tolist()
         own = claim(bbox, int(random.integers(1, 10)) / 10, near["image_id"], near["category_id"])
-        claims.append(own if random.random() < 0.9 else own | {"image_id": IMAGE_IDS[-1]})
-    assert_agrees(score(folder, labels, claims), write_labels(folder, labels), claims)
+        predictions.append(own if random.random() < 0.9 else own | {"image_id": IMAGE_IDS[-1]})
+    assert_agrees(score(folder, labels, predictions), write_labels(folder, labels), predictions)
 
 
 @needs_shared
 def test_it_agrees_on_real_labels(tmp_path):
     data, random = SHARED / "coco-mini", np.random.default_rng(0)
     content = json.loads((data / "annotations" / "instances_val2017.json").read_text())
-    claims = [
+    predictions = [
         claim(
             (own["bbox"] + random.normal(0, 0.1, 4) * (own["bbox"][2:] * 2)).tolist(),
             round(random.random(), 2), own["image_id"], own["category_id"],
         )
         for own in content["annotations"] * 3
     ]  # fmt: skip
-    scores = aerofield.evaluate(data, detections=write_claims(tmp_path, content, claims))
+    scores = aerofield.evaluate(data, detections=write_claims(tmp_path, content, predictions))
     assert 10 < scores["map"] < scores["map50"] < 100
-    assert_agrees(scores, content, claims)
+    assert_agrees(scores, content, predictions)
 
 
 def test_no_detections_score_nought(folder):
@@ -152,8 +152,8 @@ def test_only_ap_and_ar_stop_at_a_hundred_detections(folder, caplog):
 
 def test_errors_show_a_second_choice_and_nothing_of_a_crowd(folder, tmp_path):
     labels = [label([0, 0, 10, 10]), label([3, 0, 10, 10]), label([50, 0, 90, 90], iscrowd=1)]
-    claims = [claim([x, 0, 10, 10], 0.9) for x in (0, 1, 60, 70, 200)]
-    score(folder, labels, claims, errors=tmp_path / "errors.gpkg")
+    predictions = [claim([x, 0, 10, 10], 0.9) for x in (0, 1, 60, 70, 200)]
+    score(folder, labels, predictions, errors=tmp_path / "errors.gpkg")
     errors = geopandas.read_file(tmp_path / "errors.gpkg", layer="errors")
     assert errors.verdict.tolist() == ["hit", "hit", "false"]
     assert errors.iou.tolist() == [1, 0.667, 0]
@@ -163,8 +163,8 @@ def test_errors_show_a_second_choice_and_nothing_of_a_crowd(folder, tmp_path):
 def test_a_label_outside_the_area_of_interest_is_no_crowd(folder, tmp_path):
     aoi = saved(geopandas.GeoSeries([shapely.box(0, -50, 50, 0)]), tmp_path / "aoi.gpkg")
     labels = [label([0, 0, 10, 10]), label([20, 20, 200, 200])]
-    claims = [claim([25, 25, 10, 10], 0.9), claim([0, 0, 10, 10], 0.8)]
-    assert score(folder, labels, claims, aoi=aoi)["map"] == 50
+    predictions = [claim([25, 25, 10, 10], 0.9), claim([0, 0, 10, 10], 0.8)]
+    assert score(folder, labels, predictions, aoi=aoi)["map"] == 50
 
 
 def test_an_area_is_the_boxs_unless_stated(folder):

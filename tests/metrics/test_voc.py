@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import aerofield
-from aerofield.datasets.reading import read_dataset
+from aerofield.datasets.read import read_dataset
 from tests.datasets.samples import DOTA, IMAGE, write_files
 from tests.helpers import SHARED, needs_shared, refusal, run
 from tests.metrics.task1 import write_task1
@@ -24,10 +24,11 @@ def write_voc(folder, labels, header=""):
     return write_files(folder, {"JPEGImages/a.png": IMAGE, "Annotations/a.xml": xml})
 
 
-def write_claims(folder, claims):
-    """``claims`` are (xmin, xmax) as VOC counts them, best first."""
+def write_claims(folder, predictions):
+    """``predictions`` are (xmin, xmax) as VOC counts them, best first."""
     rows = [
-        ("a", "ship", 0.9 - n / 100, (x - 1, 0, last, 10)) for n, (x, last) in enumerate(claims)
+        ("a", "ship", 0.9 - n / 100, (x - 1, 0, last, 10))
+        for n, (x, last) in enumerate(predictions)
     ]
     return write_task1(folder, rows)
 
@@ -49,9 +50,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("labels", "claims", "elevenths", "area"), CASES.values(), ids=CASES)
-def test_average_precision(tmp_path, labels, claims, elevenths, area):
-    found = write_claims(tmp_path, claims)
+@pytest.mark.parametrize(("labels", "predictions", "elevenths", "area"), CASES.values(), ids=CASES)
+def test_average_precision(tmp_path, labels, predictions, elevenths, area):
+    found = write_claims(tmp_path, predictions)
     for edition, share in (("VOC2007", elevenths / 11), ("VOC2012", area)):
         scores = aerofield.evaluate(write_voc(tmp_path / edition, labels), detections=found)
         assert scores["map50"] == scores["classes"]["ship"]["ap50"] == pytest.approx(100 * share)

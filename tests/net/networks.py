@@ -5,10 +5,9 @@ from dataclasses import replace
 import torch
 
 from aerofield.classes import DOTA_CLASSES
-from aerofield.fields.layout import FieldLayout, SizeBand
-from aerofield.net.fieldnet import FieldNet
-from aerofield.net.modelfile import pack_model
-from aerofield.net.spec import ModelSpec, NetConfig
+from aerofield.fields.layout import FieldLayout, SizeRange
+from aerofield.models.spec import ModelSpec, NetConfig
+from aerofield.net.fieldnet import FieldNet, pack_model
 
 SMALL = NetConfig("test_resnet", (8, 12, 16, 20), (1, 1, 1, 1))
 
@@ -16,7 +15,7 @@ SMALL = NetConfig("test_resnet", (8, 12, 16, 20), (1, 1, 1, 1))
 def small_net(strides=(4, 8, 16), pretrained=False, **changes):
     torch.manual_seed(0)
     heads = {"head_widths": (8,) * len(strides), "head_kernels": (3,) * len(strides)}
-    layout = FieldLayout(DOTA_CLASSES, tuple(map(SizeBand, strides)))
+    layout = FieldLayout(DOTA_CLASSES, tuple(map(SizeRange, strides)))
     return FieldNet(replace(SMALL, **heads | changes), layout, pretrained)
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from rasterio.control import GroundControlPoint
 
 import aerofield
-from aerofield.datasets.outlines import place_of
-from aerofield.datasets.reading import read_dataset
+from aerofield.datasets.outlines import read_header
+from aerofield.datasets.read import read_dataset
 from aerofield.patches.layout import PatchGrid
 from tests.datasets.samples import DOTA, IMAGE, NAMES, QUADS, VOC, on_map, saved, write_files
 from tests.helpers import linear_rpcs, noise, refusal, run, write_raster
@@ -57,8 +57,8 @@ GCPS = [GroundControlPoint(r, c, 7 + c / 1e5, 45 - r / 1e5) for r in (0, 50) for
 def test_other_georeferences_move_with_the_patch(tmp_path, place):
     image = write_raster(tmp_path / "a.tif", noise(50, 100), **place)
     aerofield.tile(image, tmp_path / "out", **SMALL)
-    patch = place_of(tmp_path / "out/images/a__1__36___0.tif").georeference
-    expected = place_of(image).georeference.to_map(np.array([[46.0, 10]]))
+    patch = read_header(tmp_path / "out/images/a__1__36___0.tif").georeference
+    expected = read_header(image).georeference.to_map(np.array([[46.0, 10]]))
     assert patch.to_map(np.array([[10.0, 10]])) == pytest.approx(expected, abs=1e-8)
 
 
@@ -87,7 +87,7 @@ def test_labels_keep_their_corners_and_cut_ones_are_flagged(tmp_path):
     assert (left.labels.flags.tolist(), right.labels.flags.tolist()) == ([0], [2, 1])
     assert right.labels.quads[0].tolist() == [[4, 30], [-16, 30], [-16, 5], [4, 5]]
     assert (left.gsd, left.labelled_classes) == (0.5, {"plane", "ship"})
-    assert place_of(left.image).georeference == place_of(right.image).georeference
+    assert read_header(left.image).georeference == read_header(right.image).georeference
 
 
 def test_what_dota_cannot_say_is_kept(tmp_path):

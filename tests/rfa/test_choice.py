@@ -7,12 +7,13 @@ import pyogrio
 import pytest
 import rasterio
 
+from aerofield.detection.regions import margin
+from aerofield.detection.settings import Settings
 from aerofield.errors import OptionError
-from aerofield.net.modelfile import load_model
+from aerofield.models.modelfile import load_model
 from aerofield.rfa.choice import parse_rfa
-from aerofield.scanning import engines, job
-from aerofield.scanning.regions import margin
-from aerofield.scanning.settings import Settings
+from aerofield.scanning import executor
+from aerofield.scanning import run as job
 from tests.helpers import noise, refusal, run, write_raster
 from tests.perfect import PAPER_SPEC, SPEC, PerfectRuntime
 
@@ -54,7 +55,7 @@ def scan_command(tmp_path, monkeypatch):
     """A scan of one ship by a flawless model that has no Edge Field."""
     runtime = PerfectRuntime([[100, 80, 60, 24, 1]], ["ship"], PAPER_SPEC.layout)
     monkeypatch.setattr(job, "load_model", lambda _: replace(load_model(), spec=PAPER_SPEC))
-    monkeypatch.setattr(engines, "load_runtime", lambda *_: runtime)
+    monkeypatch.setattr(executor, "load_runtime", lambda *_: runtime)
     return "scan", write_raster(tmp_path / "a.tif", noise(200, 200)), "-o", tmp_path / "a.gpkg"
 
 

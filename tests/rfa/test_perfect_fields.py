@@ -113,7 +113,7 @@ def test_the_validation_labels_come_back(tmp_path):
         objects = scan_perfectly(from_quads(labels.quads), labels.names, shape)
         names = np.array(LAYOUT.names)[objects.class_ids]
         overlaps = best_overlaps(to_quads(objects.boxes), names, labels.quads, labels.names)
-        hits = overlaps.verdicts(objects.scores, labels.flags > 1, 0.5) == Verdict.HIT
+        hits = overlaps.verdicts(objects.scores, labels.flags > 1, 0.5) == Verdict.TP
         for name in {*names, *labels.names}:
             own = names == name
             tallies[name] += hits[own].sum(), own.sum(), (labels.names == name).sum()

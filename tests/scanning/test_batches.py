@@ -12,10 +12,10 @@ from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
 import aerofield
+from aerofield.detection.detector import Detector
 from aerofield.errors import IncompleteScanError, OutputError, SceneError
-from aerofield.scanning.ledger import Ledger
-from aerofield.scanning.scanner import Scanner
-from aerofield.tiling.inputs import find_scenes
+from aerofield.scanning.checkpoint import Checkpoint
+from aerofield.tiling.raster.inputs import find_scenes
 from tests.helpers import assert_same, confident, run, share_kept, utm, write_raster
 
 
@@ -26,17 +26,17 @@ def scanned(monkeypatch):
     class Log(list):
         limit = None
 
-    log, put, scan = Log(), Ledger.put, Scanner._scan
+    log, put, scan = Log(), Checkpoint.put, Detector._scan
 
-    def put_until_stopped(ledger, key, found):
+    def put_until_stopped(checkpoint, key, found):
         if log.limit == 0:
             log.limit = None
             raise KeyboardInterrupt
         log.limit = log.limit and log.limit - 1
-        put(ledger, key, found)
+        put(checkpoint, key, found)
 
-    monkeypatch.setattr(Ledger, "put", put_until_stopped)
-    monkeypatch.setattr(Scanner, "_scan", lambda s, region: log.append(region) or scan(s, region))
+    monkeypatch.setattr(Checkpoint, "put", put_until_stopped)
+    monkeypatch.setattr(Detector, "_scan", lambda s, region: log.append(region) or scan(s, region))
     return log
 
 
@@ -244,7 +244,7 @@ def test_a_full_disk_loses_no_progress(tmp_path, scene, found, scanned, monkeypa
 
 
 def test_a_second_run_to_one_output_is_turned_away(tmp_path, scene):
-    first = Ledger(tmp_path / "out.gpkg.progress")
+    first = Checkpoint(tmp_path / "out.gpkg.progress")
     with pytest.raises(OutputError, match="Another scan"):
         aerofield.scan(scene, tmp_path / "out.gpkg")
     assert first.path.exists()

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 import aerofield
 from aerofield.errors import SceneError
 from aerofield.scanning import cluster as cluster_module
-from aerofield.scanning.ledger import Ledger
+from aerofield.scanning.checkpoint import Checkpoint
 from tests.helpers import assert_same, refusal, run, write_raster
 
 
@@ -50,14 +50,14 @@ def test_an_outside_scheduler_gives_the_same_and_is_left_clean(tmp_path, large, 
 
 
 def test_a_killed_worker_loses_nothing(large, client, monkeypatch):
-    doomed, put = [min(client.run(os.getpid).values())], Ledger.put
+    doomed, put = [min(client.run(os.getpid).values())], Checkpoint.put
 
     def put_and_kill(*arguments):
         put(*arguments)
         while doomed:
             os.kill(doomed.pop(), signal.SIGKILL)
 
-    monkeypatch.setattr(Ledger, "put", put_and_kill)
+    monkeypatch.setattr(Checkpoint, "put", put_and_kill)
     assert_same(aerofield.scan(large[0], client=client, region_tiles=2), large[1])
     assert not doomed
 
@@ -80,14 +80,14 @@ def test_a_scheduler_that_is_not_there(tmp_path, scene, monkeypatch):
 
 STALLING_SCAN = """
 import sys, time, aerofield
-from aerofield.scanning.ledger import Ledger
-put, saved = Ledger.put, []
+from aerofield.scanning.checkpoint import Checkpoint
+put, saved = Checkpoint.put, []
 def put_and_stall(*arguments):
     saved.append(put(*arguments))
     if len(saved) == 6:
         print(flush=True)
         time.sleep(60)
-Ledger.put = put_and_stall
+Checkpoint.put = put_and_stall
 aerofield.scan(*sys.argv[1:], region_tiles=2)
 """
 
@@ -100,8 +100,8 @@ def test_a_killed_run_resumes_on_a_cluster(tmp_path, large, client, monkeypatch)
         process.stdout.readline()
         process.kill()
     assert not output.exists()
-    has, answers = Ledger.has, []
-    monkeypatch.setattr(Ledger, "has", lambda *a: answers.append(has(*a)) or answers[-1])
+    has, answers = Checkpoint.has, []
+    monkeypatch.setattr(Checkpoint, "has", lambda *a: answers.append(has(*a)) or answers[-1])
     assert_same(aerofield.scan(large[0], output, client=client, region_tiles=2), large[1])
     assert sum(answers) == 6 < len(answers)
     assert os.listdir(tmp_path) == ["out.gpkg"]

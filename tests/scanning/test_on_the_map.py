@@ -8,10 +8,10 @@ from affine import Affine
 from pyproj import Geod, Transformer
 
 import aerofield
-from aerofield.net.modelfile import load_model
-from aerofield.scanning import engines
+from aerofield.models.modelfile import load_model
+from aerofield.scanning import executor
 from aerofield.tiling.canvas import plan_canvas
-from aerofield.tiling.source import ReadOptions, describe
+from aerofield.tiling.raster.source import ReadOptions, describe
 from tests.helpers import linear_rpcs, noise, turn_between, write_raster
 from tests.perfect import PerfectRuntime
 
@@ -19,8 +19,8 @@ EARTH = Geod(ellps="WGS84")
 
 
 def scan_boxes(monkeypatch, path, boxes, names, output=None, **options):
-    monkeypatch.setattr(engines, "load_runtime", lambda *_: PerfectRuntime(boxes, names))
-    monkeypatch.setattr(engines, "Loupe", lambda *_: None)
+    monkeypatch.setattr(executor, "load_runtime", lambda *_: PerfectRuntime(boxes, names))
+    monkeypatch.setattr(executor, "Loupe", lambda *_: None)
     return aerofield.scan(path, output, **options)
 
 

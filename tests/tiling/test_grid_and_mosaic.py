@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aerofield.tiling.grid import Span, TileGrid
+from aerofield.tiling.grid import PixelBounds, TileGrid
 from aerofield.tiling.mosaic import Cells, feather, spray
 
 grids = st.builds(
@@ -19,8 +19,8 @@ grids = st.builds(
 def test_tiles_cover_the_image_and_none_is_spare(grid):
     coats = np.zeros(grid.shape, int)
     windows = [
-        t.clipped(Span.of(grid.shape)).within(Span.of(grid.shape))
-        for t in grid.tiles(Span.of(grid.shape))
+        t.clipped(PixelBounds.of(grid.shape)).within(PixelBounds.of(grid.shape))
+        for t in grid.tiles(PixelBounds.of(grid.shape))
     ]
     for window in windows:
         coats[window] += 1
@@ -30,8 +30,8 @@ def test_tiles_cover_the_image_and_none_is_spare(grid):
 
 @given(grids, st.integers(1, 5), st.integers(-50, 700), st.integers(1, 300))
 def test_a_span_gets_just_the_tiles_that_touch_it(grid, tiles, start, size):
-    span = Span(start, start, start + size, start + size)
-    every = grid.tiles(Span(0, 0, 9999, 9999))
+    span = PixelBounds(start, start, start + size, start + size)
+    every = grid.tiles(PixelBounds(0, 0, 9999, 9999))
     assert grid.tiles(span) == [tile for tile in every if not tile.clipped(span).is_empty]
     cuts = grid.cuts(0, tiles)
     assert all(a < b for a, b in pairwise(cuts))
@@ -42,14 +42,14 @@ def test_a_span_gets_just_the_tiles_that_touch_it(grid, tiles, start, size):
 def test_a_field_that_the_tiles_agree_on_comes_back(grid, stride):
     rows, cols = np.indices((grid.size // stride,) * 2).reshape(2, -1)
     patches = []
-    for tile in grid.tiles(Span.of(grid.shape)):
+    for tile in grid.tiles(PixelBounds.of(grid.shape)):
         place = np.column_stack([rows + tile.top // stride, cols + tile.left // stride])
         cells = Cells(rows * 0, rows, cols, np.full(len(rows), 0.7), place.astype(float))
         patches.append(feather(cells, tile, grid, stride))
     mosaic = spray(patches)
     assert np.all(np.diff(mosaic.keys()) > 0)
-    assert np.allclose(mosaic.strengths, 0.7, atol=1e-5)
-    assert np.allclose(mosaic.vectors, np.column_stack([mosaic.rows, mosaic.cols]))
+    assert np.allclose(mosaic.values, 0.7, atol=1e-5)
+    assert np.allclose(mosaic.votes, np.column_stack([mosaic.rows, mosaic.cols]))
 
 
 def test_vectors_are_blended_by_strength():
@@ -57,4 +57,4 @@ def test_vectors_are_blended_by_strength():
         return Cells(*np.zeros((3, 1), int), np.array([strength]), np.array([vector], float))
 
     mosaic = spray([coat(0.6, [1, 0]), coat(0.2, [0, 1])])
-    assert np.allclose(mosaic.vectors, [[0.75, 0.25]])
+    assert np.allclose(mosaic.votes, [[0.75, 0.25]])

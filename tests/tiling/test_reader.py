@@ -8,11 +8,11 @@ from rasterio.enums import ColorInterp, Resampling
 from rasterio.windows import Window
 
 from aerofield.errors import SceneError
-from aerofield.tiling import rasterfile, spool, vacancy
 from aerofield.tiling.canvas import plan_canvas
-from aerofield.tiling.grid import Span
+from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster import rasterfile, sparse, spool
+from aerofield.tiling.raster.source import ReadOptions, describe
 from aerofield.tiling.reader import Reader
-from aerofield.tiling.source import ReadOptions, describe
 from tests.helpers import noise, utm, write_raster
 
 AS_IT_IS = ReadOptions(stretch=(0, 255))
@@ -25,12 +25,14 @@ def open_canvas(path, options=AS_IT_IS):
 
 def read_all(path, options=AS_IT_IS):
     canvas = open_canvas(path, options)
-    return Reader().read(canvas, Span.of(canvas.shape)).transpose(2, 0, 1)
+    return Reader().read(canvas, PixelBounds.of(canvas.shape)).transpose(2, 0, 1)
 
 
 def valid_area(path):
     canvas = open_canvas(path)
-    return sum(shape.area for shape in Reader().footprints(canvas, Span.of(canvas.shape)).values())
+    return sum(
+        shape.area for shape in Reader().footprints(canvas, PixelBounds.of(canvas.shape)).values()
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,15 +71,15 @@ def sheared(tmp_path_factory):
     canvas = open_canvas(
         write_raster(tmp_path_factory.mktemp("s") / "s.tif", noise(1600, 1900), transform)
     )
-    return canvas, Reader().read(canvas, Span(-64, -64, 1100, 1100))
+    return canvas, Reader().read(canvas, PixelBounds(-64, -64, 1100, 1100))
 
 
 @given(*[st.integers(-64, 800)] * 2, *[st.integers(1, 300)] * 2)
 def test_a_pixel_is_the_same_in_any_window(sheared, left, top, width, height):
     canvas, whole = sheared
-    span = Span(left, top, left + width, top + height)
+    span = PixelBounds(left, top, left + width, top + height)
     assert np.array_equal(
-        Reader().read(canvas, span), whole[span.within(Span(-64, -64, 1100, 1100))]
+        Reader().read(canvas, span), whole[span.within(PixelBounds(-64, -64, 1100, 1100))]
     )
 
 
@@ -104,7 +106,7 @@ def test_resampling_moves_nothing(tmp_path, gsd, overviews):
 def test_reduced_pixels_do_not_depend_on_the_cache(tmp_path):
     canvas, span = (
         open_canvas(write_raster(tmp_path / "a.tif", noise(600, 700))),
-        Span(0, 0, 50, 50),
+        PixelBounds(0, 0, 50, 50),
     )
     assert np.array_equal(Reader([4, 16]).read(canvas, span, 16), Reader().read(canvas, span, 16))
 
@@ -186,7 +188,7 @@ def test_infrared_tagged_alpha_hides_nothing(tmp_path):
 
 @pytest.mark.parametrize("profile", [{"sparse_ok": True}, {"compress": "deflate"}])
 def test_vacant_blocks_are_never_decoded(tmp_path, monkeypatch, profile):
-    monkeypatch.setattr(vacancy, "MIN_PIXELS", 0)
+    monkeypatch.setattr(sparse, "MIN_PIXELS", 0)
     path, window = tmp_path / "a.tif", Window(1100, 600, 100, 100)
     with rasterio.open(
         path, "w", "GTiff", 2048, 2048, 3, None, None, "uint8", 0, tiled=True, **profile

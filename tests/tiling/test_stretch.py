@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from aerofield.tiling.stretch import fit_stretch, to_patches
+from aerofield.tiling.raster.stretch import fit_stretch, to_patches
 
 
 def fit(bands):

@@ -1,6 +1,6 @@
 """A recipe that learns the drawn ships of conftest.py in seconds."""
 
-from aerofield.net.spec import NetConfig
+from aerofield.models.spec import NetConfig
 from aerofield.training.recipe import Recipe
 
 SMALL = NetConfig(widths=(16, 16, 16, 16), depths=(1, 1, 1, 1), head_widths=(16, 16, 16))

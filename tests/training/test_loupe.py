@@ -5,12 +5,12 @@ import pytest
 
 import aerofield
 from aerofield.errors import OptionError
-from aerofield.net.modelfile import load_model
-from aerofield.training.loupe_batches import CELLS, LoupeBatches
-from aerofield.training.loupes import loupe_outline
-from aerofield.training.mining import Suspects
+from aerofield.models.modelfile import load_model
+from aerofield.training.data.shards import Shards
+from aerofield.training.loupe.batches import CELLS, LoupeBatches
+from aerofield.training.loupe.mining import Proposals
+from aerofield.training.loupe.train import loupe_spec
 from aerofield.training.recipe import Fields, LoupeRecipe
-from aerofield.training.shards import Shards
 from tests.training.ships import quick
 
 
@@ -34,8 +34,8 @@ def test_a_loupe_mends_a_hasty_model_and_can_be_handed_on(data, tmp_path):
 def test_a_sighting_of_a_label_votes_for_it_and_one_of_open_sea_is_false(shards):
     ship = Shards(shards).truths[0].objects.boxes[9]
     boxes = np.array([ship, ship + np.array([25, 25, 0, 0, 0])])
-    suspects = Suspects(np.zeros(2, int), boxes, np.zeros(2, int), np.ones(2))
-    batches = LoupeBatches(shards, loupe_outline(Shards(shards).spec), quick(1), (), 0, suspects)
+    suspects = Proposals(np.zeros(2, int), boxes, np.zeros(2, int), np.ones(2))
+    batches = LoupeBatches(shards, loupe_spec(Shards(shards).spec), quick(1), (), 0, suspects)
     target = batches._target(suspects.scenes, boxes, boxes * [1, 1, 2, 2, 1])
     middles = [CELLS // 2, CELLS + CELLS // 2]
     assert np.flatnonzero(target.centre_weights).tolist() == middles
@@ -46,8 +46,8 @@ def test_a_sighting_of_a_label_votes_for_it_and_one_of_open_sea_is_false(shards)
 
 
 def test_labels_alone_serve_if_the_first_network_saw_nothing(shards):
-    none = Suspects(np.empty(0, int), np.empty((0, 5)), np.empty(0, int), np.empty(0))
-    spec = loupe_outline(Shards(shards).spec)
+    none = Proposals(np.empty(0, int), np.empty((0, 5)), np.empty(0, int), np.empty(0))
+    spec = loupe_spec(Shards(shards).spec)
     ((pictures, (target,)),) = LoupeBatches(shards, spec, quick(1), range(8), 0, none)[0]
     assert len(pictures) == 8
     assert len(target.voter_cells) >= 6

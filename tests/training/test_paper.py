@@ -5,21 +5,21 @@ import pytest
 import torch
 
 from aerofield.classes import DOTA_CLASSES
-from aerofield.fields.layout import FRONT, SizeBand
+from aerofield.fields.layout import FRONT, SizeRange
 from aerofield.fields.painting import paint
 from aerofield.net.paper_losses import paper_losses
+from aerofield.training.data.sampling import Crop
+from aerofield.training.data.shards import Annotations
+from aerofield.training.data.targets import make_target
 from aerofield.training.recipe import Fields
-from aerofield.training.sampling import Crop
-from aerofield.training.shards import Objects
-from aerofield.training.targets import make_target
 
-PAPER = Fields((SizeBand(4),), edges=False, direction_per_class=True)
+PAPER = Fields((SizeRange(4),), edges=False, direction_per_class=True)
 SHIP, COURT = 6, 7
 BOXES = np.array([[20.0, 18, 26, 12, 0.5], [44, 46, 30, 16, 2]])
 
 
 def target_of(layout):
-    objects = Objects(BOXES, np.array([SHIP, COURT]), np.zeros(2, int), np.ones(2, bool))
+    objects = Annotations(BOXES, np.array([SHIP, COURT]), np.zeros(2, int), np.ones(2, bool))
     crop = Crop(
         np.zeros((64, 64, 3), np.uint8), objects, np.ones(15, bool), np.ones((16, 16), bool)
     )
@@ -49,7 +49,7 @@ def test_the_losses_are_the_equations_as_written(for_all):
 
 
 def test_a_flawless_softmax_has_no_error_and_no_gradient():
-    layout = Fields((SizeBand(4),), edges=False, softmax=True).layout(DOTA_CLASSES)
+    layout = Fields((SizeRange(4),), edges=False, softmax=True).layout(DOTA_CLASSES)
     field = paint(BOXES, np.array([SHIP, COURT]), layout, layout.bands[0], (16, 16))
     assert layout.votes.tolist() == list(range(FRONT.start, FRONT.stop))
     field[..., -1] = np.log(1 - field[..., :15].sum(axis=-1))

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from aerofield.training.statistics import settle_statistics
+from aerofield.training.statistics import recompute_batch_norm
 
 
 def test_a_quiet_channel_is_not_blown_up_by_new_imagery():
@@ -11,6 +11,6 @@ def test_a_quiet_channel_is_not_blown_up_by_new_imagery():
     batches[:, :, 0] = 0  # never fires
     batches[1:, :, 1] = 0  # fires in one batch
     norm = nn.BatchNorm2d(5)
-    settle_statistics(norm, batches)
+    recompute_batch_norm(norm, batches)
     spreads = norm(torch.randn(200, 5, 4, 4)).std((0, 2, 3))
     assert spreads.tolist() == pytest.approx([1] * 5, abs=0.2)

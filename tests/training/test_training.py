@@ -13,15 +13,16 @@ from aerofield.boxes import to_quads
 from aerofield.classes import ObjectClass
 from aerofield.errors import OptionError
 from aerofield.fields.layout import FieldLayout
-from aerofield.net.fieldnet import FieldNet
-from aerofield.net.modelfile import load_model
-from aerofield.net.spec import ModelSpec
-from aerofield.training import loop, sampling
-from aerofield.training.batches import Batches
+from aerofield.models.modelfile import load_model
+from aerofield.models.spec import ModelSpec
+from aerofield.net.fieldnet import FieldNet, build_net
+from aerofield.training import loop
+from aerofield.training.data import sampling
+from aerofield.training.data.batches import Batches
+from aerofield.training.data.sampling import Crop, CropSampler
+from aerofield.training.data.shards import Annotations, Shards
+from aerofield.training.data.targets import make_target
 from aerofield.training.recipe import Recipe, read_recipe
-from aerofield.training.sampling import Crop, CropSampler
-from aerofield.training.shards import Objects, Shards
-from aerofield.training.targets import make_target
 from aerofield.training.trainer import Trainer
 from tests.helpers import ROOT, run
 from tests.training.ships import SMALL, quick
@@ -42,7 +43,7 @@ def test_it_learns(data, tmp_path):
 
 
 def test_boxes_and_fronts_follow_their_pixels(shards, monkeypatch):
-    monkeypatch.setattr(sampling, "vary_photometry", lambda rgb, _: rgb)
+    monkeypatch.setattr(sampling, "augment_colour", lambda rgb, _: rgb)
     sampler, rng, seen = (
         CropSampler(Shards(shards), ModelSpec(LAYOUT), Recipe()),
         np.random.default_rng(0),
@@ -66,7 +67,7 @@ def test_boxes_and_fronts_follow_their_pixels(shards, monkeypatch):
     ("flag", "is_taught", "has_front"), [(0, 1, 1), (1, 1, 1), (2, 0, 0), (3, 1, 0)]
 )
 def test_what_each_flag_teaches(flag, is_taught, has_front):
-    objects = Objects(
+    objects = Annotations(
         np.array([[30.0, 30, 24, 12, 0]]), np.array([0]), np.array([flag]), np.array([flag != 3])
     )
     crop = Crop(np.zeros((64, 64, 3), np.uint8), objects, np.array([True]), np.ones((16, 16), bool))
@@ -93,7 +94,7 @@ def test_an_interrupted_run_carries_on_to_the_same_weights(shards, tmp_path, mon
     resumed = aerofield.train(shards, tmp_path / "m.safetensors", recipe=quick(6), device="cpu")
     assert taken == [0, 1, 2, 3, 3, 4, 5]
     torch.testing.assert_close(
-        *(load_model(path).build().state_dict() for path in (whole, resumed))
+        *(build_net(load_model(path)).state_dict() for path in (whole, resumed))
     )
 
 

@@ -1,0 +1,1 @@
+"""Detection in one region: tiles to fields to objects."""

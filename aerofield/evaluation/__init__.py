@@ -1,0 +1,1 @@
+"""Evaluation: a model's detections scored against labelled scenes."""

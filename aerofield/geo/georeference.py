@@ -1,0 +1,82 @@
+"""Where a scene's pixels lie on the map, by the same rules as QGIS."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from affine import Affine
+from rasterio.control import GroundControlPoint
+from rasterio.io import DatasetReader
+from rasterio.rpc import RPC
+from rasterio.transform import GCPTransformer, RPCTransformer
+
+from aerofield.geo.crs import WGS84, Points, ground_offsets, reproject, unwrap_longitudes
+
+UNREFERENCED = Affine.scale(1, -1)
+
+
+def apply(transform: Affine, points: Points) -> Points:
+    a, b, c, d, e, f = transform[:6]
+    x, y = points[..., 0], points[..., 1]
+    return np.stack([a * x + b * y + c, d * x + e * y + f], axis=-1)
+
+
+def as_matrix(transform: Affine) -> Points:
+    return np.reshape(list(transform), (3, 3))
+
+
+@dataclass(frozen=True, slots=True)
+class Georeference:
+    crs: str | None = None
+    transform: Affine = UNREFERENCED
+    gcps: tuple[tuple[float, float, float, float], ...] = ()
+    """Row, column, x, y."""
+    rpcs: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, dataset: DatasetReader) -> "Georeference":
+        if not dataset.transform.is_identity:
+            return cls(_wkt(dataset.crs), dataset.transform)
+        gcps, gcp_crs = dataset.gcps
+        if len(gcps) >= 3:
+            return cls(_wkt(gcp_crs), gcps=tuple((p.row, p.col, p.x, p.y) for p in gcps))
+        if dataset.rpcs:
+            return cls(WGS84, rpcs=tuple(dataset.rpcs.to_gdal().items()))
+        return cls()
+
+    @property
+    def is_affine(self) -> bool:
+        return not (self.gcps or self.rpcs)
+
+    def to_map(self, pixels: Points) -> Points:
+        if self.is_affine or not pixels.size:
+            return apply(self.transform, pixels)
+        cols, rows = pixels.reshape(-1, 2).T
+        with self._transformer() as model:
+            return np.column_stack(model.xy(rows, cols, offset="ul")).reshape(pixels.shape)
+
+    def to_pixels(self, points: Points, crs: str | None) -> Points:
+        """The pixels at points that are given in ``crs``."""
+        points = reproject(points, crs, self.crs)
+        points = unwrap_longitudes(points, self.to_map(np.zeros((1, 2)))[0, 0], self.crs)
+        if self.is_affine or not points.size:
+            return apply(~self.transform, points)
+        with self._transformer() as model:
+            rows, cols = model.rowcol(*points.reshape(-1, 2).T, op=float)
+        return np.column_stack([cols, rows]).reshape(points.shape)
+
+    def _transformer(self) -> Any:
+        if self.gcps:
+            return GCPTransformer([GroundControlPoint(*point) for point in self.gcps])
+        rpcs = RPC.from_gdal(dict(self.rpcs))
+        return RPCTransformer(rpcs, rpc_height=rpcs.height_off, rpc_pixel_error_threshold=0.001)
+
+    def pixel_axes(self, pixel: Points) -> Points:
+        """Columns for one pixel rightwards and one downwards, as (east, north)."""
+        points = self.to_map(pixel + np.array([[0, 0], [16, 0], [0, 16]]))
+        return ground_offsets(points[:1], points[1:], self.crs).T / 16
+
+
+def _wkt(crs: Any) -> str | None:
+    return sys.intern(crs.to_wkt(version="WKT2_2019")) if crs else None

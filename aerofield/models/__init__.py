@@ -1,0 +1,1 @@
+"""The model file, its spec and the shipped models. Torch-free."""

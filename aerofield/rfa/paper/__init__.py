@@ -1,0 +1,1 @@
+"""The paper's fitters, which use the Center Field's shape."""

@@ -1,0 +1,102 @@
+"""A job's plan: its canvases, and whatever is already known to be wrong."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from aerofield.boxes import Bools
+from aerofield.errors import OptionError, SceneError
+from aerofield.geo.crs import WGS84, is_on_earth, same_crs
+from aerofield.models.spec import ModelSpec
+from aerofield.scanning.options import ScanOptions
+from aerofield.scanning.visibility import named_classes, refuse_too_coarse, visible_classes
+from aerofield.tiling.aoi import read_aoi
+from aerofield.tiling.canvas import Canvas, plan_canvas
+from aerofield.tiling.grouping import group_sources
+from aerofield.tiling.raster.inputs import short_names
+from aerofield.tiling.raster.source import ReadOptions, Source, describe
+
+
+@dataclass(frozen=True)
+class Plan:
+    canvases: list[Canvas]
+    names: dict[str, str]
+    """Every scene's name in the output, by its path."""
+    failures: dict[str, str]
+    """Why a scene could not be scanned, by its path. The scan adds to it."""
+    wanted: Bools
+    """Per class."""
+
+    @property
+    def sources(self) -> list[Source]:
+        return [source for canvas in self.canvases for source in canvas.sources]
+
+    def common_crs(self) -> str | None:
+        """The scenes' CRS if they share one, else WGS 84."""
+        systems = list(dict.fromkeys(source.georeference.crs for source in self.sources))
+        if all(same_crs(crs, systems[0]) for crs in systems):
+            return systems[0]
+        for source in self.sources:
+            if not is_on_earth(source.georeference.crs):
+                raise OptionError(
+                    f"{self.names[source.path]} has no place on the map, so it cannot share a "
+                    "layer with the other scenes: give a folder as the output, or scan it apart"
+                )
+        return WGS84
+
+    def left_out(self, spec: ModelSpec) -> list[str]:
+        """The classes that are too small to see in some scene."""
+        seen = np.logical_and.reduce([visible_classes(source, spec) for source in self.sources])
+        return [spec.layout.names[number] for number in np.flatnonzero(self.wanted & ~seen)]
+
+    def notes(self, spec: ModelSpec, options: ScanOptions) -> list[str]:
+        counts = Counter(note for source in self.sources for note in _notes(source, spec, options))
+        total = len(self.names)
+        return [
+            note if n == total else f"{note} ({n} of {total} scenes)" for note, n in counts.items()
+        ]
+
+
+def make_plan(scenes: Mapping[str, ReadOptions], spec: ModelSpec, options: ScanOptions) -> Plan:
+    named = named_classes(options.classes, spec)
+    aoi = None if options.aoi is None else read_aoi(options.aoi)
+    sources, failures = [], {}
+    for path, reading in scenes.items():
+        try:
+            source = describe(path, reading)
+            refuse_too_coarse(source, spec, named)
+            sources.append(source)
+        except SceneError as error:
+            failures[path] = str(error)
+    if not sources:
+        raise SceneError(all_failed(failures))
+    groups = [[s] for s in sources] if options.each else group_sources(sources, options.mosaic)
+    canvases = [plan_canvas(group, spec.gsd_range) for group in groups]
+    if aoi:
+        areas = ((canvas, aoi.on(canvas)) for canvas in canvases)
+        canvases = [canvas.within(area) for canvas, area in areas if area.intersects(canvas.area)]
+        if not canvases:
+            raise OptionError("--aoi lies outside the imagery: check its place and its CRS")
+    wanted = np.ones(len(spec.layout.classes), bool) if named is None else named
+    return Plan(canvases, short_names(list(scenes)), failures, wanted)
+
+
+def all_failed(failures: Mapping[str, str]) -> str:
+    first = next(iter(failures.values()))
+    return first if len(failures) == 1 else f"All {len(failures)} scenes failed. The first: {first}"
+
+
+def _notes(source: Source, spec: ModelSpec, options: ScanOptions) -> Iterator[str]:
+    yield f"Reading {source.bands}"
+    if not source.georeference.is_affine:
+        method = "control points" if source.georeference.gcps else "RPCs"
+        yield f"Placed by {method} and not orthorectified: positions are off where there is relief"
+    if source.gsd is None:
+        yield "The pixel size is unknown, so sizes in metres are left empty: --gsd gives it"
+    elif options.gsd and abs(source.gsd / options.gsd - 1) > 0.01:
+        yield "--gsd is not used where a scene's CRS gives its pixel size"
+    if not (visible := visible_classes(source, spec)).all() and options.classes is None:
+        hidden = ", ".join(np.array(spec.layout.names)[~visible])
+        yield f"Left out, as too small to see at {source.gsd:.2g} m a pixel: {hidden}"

@@ -1,0 +1,1 @@
+"""Training data: from labelled scenes to shards to batches."""

@@ -1,0 +1,51 @@
+"""The crops for each step. They depend on the seed and the step alone, so a run can resume."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from aerofield.models.spec import ModelSpec
+from aerofield.net.losses import Target
+from aerofield.training.data.sampling import Crop, CropSampler
+from aerofield.training.data.shards import Shards
+from aerofield.training.data.targets import class_weights, make_target
+from aerofield.training.recipe import Recipe
+
+Subdivision = tuple[Tensor, list[Target]]
+"""Crops that pass through the network together, with their target at each stride."""
+LocalBatch = list[Subdivision]
+"""Some or all of a batch."""
+
+
+@dataclass
+class Batches(Dataset[LocalBatch]):
+    folder: Path
+    spec: ModelSpec
+    recipe: Recipe
+    places: range
+    """Which of each batch's crops to draw."""
+    cache_bytes: int
+
+    @cached_property
+    def sampler(self) -> CropSampler:
+        """Opened late, so that each process has its own files."""
+        return CropSampler(Shards(self.folder, self.cache_bytes), self.spec, self.recipe)
+
+    def __getitem__(self, step: int) -> LocalBatch:
+        recipe, places, size = self.recipe, self.places, self.recipe.crop
+        together = max(recipe.batch_size // recipe.subdivisions, 1)
+        if recipe.wide_every and (step + 1) % recipe.wide_every == 0:
+            places, together, size = places[::2], -(-together // 2), size * 3 // 64 * 32
+        seeds = ([recipe.seed, step, place] for place in places)
+        crops = [self.sampler.draw(np.random.default_rng(seed), size) for seed in seeds]
+        return [self._painted(crops[n : n + together]) for n in range(0, len(crops), together)]
+
+    def _painted(self, crops: list[Crop]) -> Subdivision:
+        layout, weights = self.spec.layout, class_weights(self.sampler.class_counts)
+        targets = [make_target(crops, layout, band, weights) for band in layout.bands]
+        return torch.from_numpy(np.stack([crop.rgb for crop in crops])), targets

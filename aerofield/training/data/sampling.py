@@ -1,0 +1,146 @@
+"""Choosing and cutting training crops, so that rare classes and all scales get their turn."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from aerofield.boxes import ANGLE, LENGTH, WIDTH, Bools, Floats, Ints, long_sides
+from aerofield.labels import Flag
+from aerofield.models.spec import ModelSpec
+from aerofield.tiling.grid import PixelBounds
+from aerofield.training.data.augment import augment_colour
+from aerofield.training.data.shards import BLOCK, REDUCTIONS, Annotations, Shards
+from aerofield.training.recipe import Recipe
+
+COARSE_SHARE = 0.12
+UNTURNED_SHARE = 0.3
+COARSE_ZOOM = (0.17, 0.45)
+CLASS_BALANCE = 0.25
+"""A class is drawn in proportion to this power of its count."""
+MIN_SUBJECT_LENGTH = 14
+KNOWN_STRIDE = 4
+
+
+@dataclass(frozen=True)
+class Crop:
+    rgb: NDArray[np.uint8]
+    objects: Annotations
+    labelled: Bools
+    is_known: Bools
+    """At every KNOWN_STRIDE pixels: whether the labels there are complete."""
+
+
+class CropSampler:
+    def __init__(self, shards: Shards, spec: ModelSpec, recipe: Recipe) -> None:
+        self.shards, self.recipe, layout = shards, recipe, spec.layout
+        self.is_round = layout.is_round
+        self.coarse_share = COARSE_SHARE * (len(spec.passes) > 1)
+        self.places = np.array(
+            [
+                (scene, col * BLOCK, row * BLOCK)
+                for scene, blocks in enumerate(shards.blocks)
+                for reduction, row, col in blocks
+                if reduction == 1
+            ]
+        )
+        # Small scenes, such as tiles of empty land, get more than their area's worth.
+        place_odds = np.bincount(self.places[:, 0])[self.places[:, 0]] ** -0.8
+        self.place_odds = np.cumsum(place_odds / place_odds.sum())
+        objects = [truth.objects for truth in shards.truths]
+        everything = Annotations.concat(objects)
+        scenes = np.repeat(np.arange(len(objects)), list(map(len, objects)))
+        is_subject = everything.flags != Flag.CUT
+        self.subjects, self.scenes = everything[is_subject], scenes[is_subject]
+        class_ids = self.subjects.class_ids
+        trust = np.where(self.subjects.flags == Flag.NO_HEADING, 0.1, 1.0)
+        self.class_counts = np.bincount(class_ids, trust, len(layout.classes)).astype(float)
+        self.emphasis = np.array([recipe.emphasis.get(name, 1) for name in layout.names])
+        self.cumulative_odds = subject_odds(self.scenes, class_ids, trust, self.emphasis)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Crop:
+        scene, centre, zoom = self._choose(rng, size)
+        truth, turn = self.shards.truths[scene], rng.uniform(0, 2 * np.pi)
+        if rng.random() < UNTURNED_SHARE or truth.is_upright or not self.recipe.turns:
+            turn = rng.integers(4) * np.pi / 2 * self.recipe.turns
+            # Some crops must be as crisp as a scan's tiles, which are not interpolated.
+            if 0.75 < zoom < 1.3 and (not truth.is_upright or rng.random() < UNTURNED_SHARE):
+                centre, zoom = np.round(centre), 1.0
+        rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
+        linear = zoom * rotation * [rng.choice([-1, 1]), 1]
+        rgb = self._cut(scene, centre, linear, zoom, size)
+        is_known = _inside([(ring - centre) @ linear.T + size / 2 for ring in truth.rings], size)
+        # Unknown ground costs as much to train on as any, so emptier crops are kept less often.
+        if rng.random() > 0.1 + 1.1 * np.mean((rgb[::16, ::16, 1] > 0) & is_known[::4, ::4]):
+            return self.draw(rng, size)
+        objects = self._move(truth.objects, centre, linear, zoom, size)
+        return Crop(augment_colour(rgb, rng), objects, truth.labelled, is_known)
+
+    def _choose(self, rng: np.random.Generator, size: int) -> tuple[int, Floats, float]:
+        """Pick a scene, the point at the crop's middle, and the magnification."""
+        zooms = COARSE_ZOOM if rng.random() < self.coarse_share else self.recipe.zoom
+        zoom = _log_uniform(rng, *zooms)
+        if rng.random() < self.recipe.background_share:
+            scene, *corner = self.places[np.searchsorted(self.place_odds[:-1], rng.random())]
+            return scene, corner + rng.uniform(0, BLOCK, 2), zoom
+        subject = np.searchsorted(self.cumulative_odds[:-1], rng.random())
+        box = self.subjects.boxes[subject]
+        length = max(box[LENGTH], box[WIDTH])
+        if length * zoom < MIN_SUBJECT_LENGTH:
+            zoom = _log_uniform(rng, 0.9, max(self.recipe.zoom[1], 0.9))
+        if length * zoom > size * rng.uniform(0.8, 1.3):
+            zoom = size * _log_uniform(rng, 0.17, 0.9) / length
+        slack = max(0.45 * size - 0.3 * length * zoom, 0.15 * size) / zoom
+        return self.scenes[subject], box[:2] + rng.uniform(-0.8, 0.8, 2) * slack, zoom
+
+    def _cut(
+        self, scene: int, centre: Floats, linear: Floats, zoom: float, size: int
+    ) -> NDArray[np.uint8]:
+        reduction = max(r for r in REDUCTIONS if r == 1 or r * zoom <= 1.2)
+        to_sheet = np.linalg.inv(linear) / reduction
+        middle, reach = centre / reduction, np.abs(to_sheet).sum(axis=1) * size / 2 + 1
+        span = PixelBounds.around(np.array([middle - reach, middle + reach]))
+        sheet = self.shards.read(scene, span, reduction)
+        # OpenCV counts from pixel middles.
+        shift = middle - span[:2] - 0.5 + to_sheet @ np.full(2, 0.5 - size / 2)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        matrix = np.column_stack([to_sheet, shift])
+        return np.asarray(cv2.warpAffine(sheet, matrix, (size, size), flags=flags))
+
+    def _move(
+        self, objects: Annotations, centre: Floats, linear: Floats, zoom: float, size: int
+    ) -> Annotations:
+        offsets = (objects.boxes[:, :2] - centre) @ linear.T
+        near = np.abs(offsets).max(axis=1) < (size + long_sides(objects.boxes) * zoom) / 2
+        objects = objects[near]
+        angles = objects.boxes[:, ANGLE]
+        dx, dy = linear @ np.stack([np.cos(angles), np.sin(angles)])
+        angles = np.arctan2(dy, dx)
+        is_round = self.is_round[objects.class_ids]
+        angles[is_round] = np.round(angles[is_round] / (np.pi / 2)) * (np.pi / 2)
+        sides = objects.boxes[:, LENGTH : WIDTH + 1] * zoom
+        boxes = np.column_stack([offsets[near] + size / 2, sides, angles])
+        return replace(objects, boxes=boxes)
+
+
+def subject_odds(scenes: Ints, class_ids: Ints, trust: Floats, emphasis: Floats) -> Floats:
+    """Cumulative. A hundred boats in one marina teach less than a hundred boats in a hundred."""
+    crowd = np.unique(scenes * len(emphasis) + class_ids, return_inverse=True)[1]
+    odds = trust / np.sqrt(np.maximum(np.bincount(crowd, trust)[crowd], 1))
+    counts, totals = (np.bincount(class_ids, part)[class_ids] for part in (trust, odds))
+    odds *= counts**CLASS_BALANCE / totals * emphasis[class_ids]
+    return np.cumsum(odds / odds.sum())
+
+
+def _inside(rings: list[Floats], size: int) -> Bools:
+    mask = np.full((size // KNOWN_STRIDE,) * 2, not rings, np.uint8)
+    if rings:
+        cv2.fillPoly(
+            mask, [(ring / KNOWN_STRIDE - 0.5).round().astype(np.int32) for ring in rings], 1
+        )
+    return mask > 0
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))

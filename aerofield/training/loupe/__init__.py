@@ -1,0 +1,1 @@
+"""Training the loupe, the second-stage refiner."""

@@ -1,0 +1,1 @@
+"""Reading rasters as 8-bit RGB."""

@@ -1,0 +1,83 @@
+"""Rows that have been decoded, kept so that a striped file is decoded only once."""
+
+import tempfile
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aerofield.errors import SceneError
+from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster.source import Raw, Source
+
+SPOOL_ROWS = 128
+SPOOL_MEMORY_BYTES = 48 << 20
+
+
+class Spool:
+    def __init__(self, source: Source, bands: int) -> None:
+        self._source = source
+        self._shape = (bands + source.has_mask, *source.shape)
+        self._dtype = np.dtype(source.dtype)
+        self._rows = -(-SPOOL_ROWS // source.block_shape[0]) * source.block_shape[0]
+        self._done: set[int] = set()
+        self._locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
+        self._memory = None
+        if (size := np.prod(self._shape) * self._dtype.itemsize) <= SPOOL_MEMORY_BYTES:
+            self._memory = np.empty(self._shape, self._dtype)
+        else:
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.truncate(int(size))
+            self._file_lock = threading.Lock()
+
+    def read(self, span: PixelBounds, decode: Callable[[PixelBounds], Raw]) -> Raw:
+        first = 0 if self._source.is_stream else span.top // self._rows
+        wanted = [c for c in range(first, -(-span.bottom // self._rows)) if c not in self._done]
+        # First the rows that no other thread is at, so that all threads decode.
+        for waits in (True,) if self._source.is_stream else (False, True):
+            for chunk in wanted:
+                self._fill(chunk, decode, waits)
+        planes = np.array(self._planes()[:, *span.within(PixelBounds.of(self._source.shape))])
+        return Raw(planes[:-1], planes[-1]) if self._source.has_mask else Raw(planes, None)
+
+    def _planes(self) -> NDArray[Any]:
+        if self._memory is not None:
+            return self._memory
+        # Mapped afresh for each read, so that the pages do not stay in this process's memory.
+        with self._file_lock:
+            return np.memmap(self._file, self._dtype, "r", shape=self._shape)
+
+    def _fill(self, chunk: int, decode: Callable[[PixelBounds], Raw], waits: bool) -> None:
+        if not self._locks[chunk].acquire(blocking=waits):
+            return
+        try:
+            if chunk not in self._done:
+                _, height, width = self._shape
+                top = chunk * self._rows
+                bands, mask = decode(PixelBounds(0, top, width, min(top + self._rows, height)))
+                masks = [] if mask is None else [(mask > 0).astype(self._dtype)]
+                for plane, rows in enumerate([*bands, *masks]):
+                    self._store(plane, top, rows)
+                self._done.add(chunk)
+        finally:
+            self._locks[chunk].release()
+
+    def _store(self, plane: int, top: int, rows: NDArray[Any]) -> None:
+        if self._memory is not None:
+            self._memory[plane, top : top + len(rows)] = rows
+            return
+        try:
+            with self._file_lock:
+                self._file.seek((plane * self._shape[1] + top) * rows[0].nbytes)
+                rows.tofile(self._file)
+        except OSError as error:
+            raise SceneError(
+                f"No room in {tempfile.gettempdir()} to unpack {self._source.path}: "
+                "free some, or set TMPDIR to a larger disk",
+                self._source.path,
+            ) from error
