@@ -11,6 +11,14 @@ pytest.register_assert_rewrite("tests.helpers")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
+# Scripts that tests run in processes of their own: looking in them for doctests would run them.
+collect_ignore = [
+    "export/render_in_qgis.py",
+    "qgis_plugin/run_in_qgis.py",
+    "qgis_plugin/stand_in.py",
+    "scanning/range_server.py",
+]
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):

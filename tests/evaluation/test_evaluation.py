@@ -14,7 +14,7 @@ def box(x, width=10):
 
 
 def score(folder, labels, predictions):
-    """``labels`` are (corners, flag) and ``predictions`` (score, corners), all ships in one scene."""
+    """``labels`` (corners, flag) and ``predictions`` (score, corners): one scene of ships."""
     write_raster(folder / "images" / "P1.tif", noise(16, 256), crs=None)
     (folder / "labelTxt").mkdir()
     (folder / "labelTxt" / "P1.txt").write_text("".join(f"{c} ship {flag}\n" for c, flag in labels))
