@@ -7,18 +7,22 @@ from aerofield._version import __version__ as __version__
 from aerofield.errors import AerofieldError
 
 if TYPE_CHECKING:
+    from aerofield.counting.api import count
     from aerofield.evaluation.api import evaluate
     from aerofield.patches.api import tile
+    from aerofield.reporting.api import report
     from aerofield.scanning.api import scan
     from aerofield.training.api import train
 
-__all__ = ["AerofieldError", "evaluate", "scan", "tile", "train"]
+__all__ = ["AerofieldError", "count", "evaluate", "report", "scan", "tile", "train"]
 
 # Imported on first use: `--help` must not wait for GDAL, nor a scan for Torch.
 _HOMES = {
     "scan": "scanning.api",
     "train": "training.api",
     "evaluate": "evaluation.api",
+    "count": "counting.api",
+    "report": "reporting.api",
     "tile": "patches.api",
 }
 

@@ -9,9 +9,11 @@ from typing import Any
 import click
 
 from aerofield._version import __version__
+from aerofield.cli.count import count
 from aerofield.cli.demo import demo
 from aerofield.cli.eval import evaluate
 from aerofield.cli.info import info
+from aerofield.cli.report import report
 from aerofield.cli.scan import scan
 from aerofield.cli.tile import tile
 from aerofield.cli.train import train
@@ -52,5 +54,5 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-for command in (scan, train, evaluate, tile, info, demo):
+for command in (scan, count, report, train, evaluate, tile, info, demo):
     main.add_command(command)

@@ -24,7 +24,7 @@ def read_objects(path: Path) -> tuple[Any, str]:
             return geopandas.read_parquet(path), path.stem
         with readable(path) as plain, warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # a broken geometry is counted later
-            layer = _choose_layer(dict(pyogrio.list_layers(plain)), path)
+            layer = choose_layer(dict(pyogrio.list_layers(plain)), path)
             frame = pyogrio.read_dataframe(plain, layer=layer, on_invalid="fix")
             return frame, path.stem if layer == plain.stem else layer
     except (OSError, RuntimeError, ValueError) as error:
@@ -32,7 +32,7 @@ def read_objects(path: Path) -> tuple[Any, str]:
         raise DatasetError(f"Cannot read {path} ({cause}): give a vector file") from error
 
 
-def _choose_layer(kinds: dict[str, str | None], path: Path) -> str:
+def choose_layer(kinds: dict[str, str | None], path: Path) -> str:
     drawn = {name: kind for name, kind in kinds.items() if kind and name != OWN_COVERAGE}
     names = [name for name, kind in drawn.items() if "Polygon" in kind] or list(drawn)
     for name in (OWN_LAYER, path.stem):

@@ -1,0 +1,1 @@
+"""Counts of a saved result: by class, by zone, and corrected by checked plots."""

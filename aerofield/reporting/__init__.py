@@ -1,0 +1,1 @@
+"""A saved result as one HTML page that needs no network and no GIS."""

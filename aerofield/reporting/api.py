@@ -1,0 +1,135 @@
+"""``aerofield.report``."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from aerofield.counting.api import PathLike, count_scan, input_files
+from aerofield.counting.checks import MAX_PLOTS
+from aerofield.counting.read import Found, read_scan
+from aerofield.counting.sites import find_sites
+from aerofield.counting.zones import Zones
+from aerofield.errors import OptionError, OutputError
+from aerofield.files import atomic_write, check_output
+from aerofield.reporting.about import about
+from aerofield.reporting.content import Content
+from aerofield.reporting.imagery import find_imagery, missing_imagery
+from aerofield.reporting.page import render
+from aerofield.reporting.tables import class_figures, zone_table
+
+MAX_BYTES = 24_000_000
+MAP_PIXELS = 20e6
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of :func:`aerofield.report`: where the page is, and how much it shows."""
+
+    outputs: list[str]
+    bytes: int
+    objects: int
+    objects_on_map: int
+    close_ups: int
+    plots: int
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``--json`` prints."""
+        return asdict(self)
+
+    def __str__(self) -> str:
+        shown = (
+            f"{self.objects_on_map:,} of {self.objects:,} objects on the map, "
+            f"{self.close_ups:,} close-ups, {self.plots} plots to check"
+        )
+        written = f"Wrote {self.outputs[0]} ({self.bytes / 1e6:.1f} MB)"
+        return "\n".join([*self.notes, shown, written])
+
+
+def report(
+    found: Found,
+    output: PathLike,
+    *,
+    by: Zones | None = None,
+    grid: float | None = None,
+    classes: str | Sequence[str] | None = None,
+    imagery: PathLike | Sequence[PathLike] = (),
+    checks: PathLike | None = None,
+    title: str | None = None,
+    plots: int = 100,
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Report:
+    """Write a scan's result as one HTML page, which opens in any browser with no network.
+
+    Args:
+        found: A scan's output file or folder, or the GeoDataFrame that ``scan`` returned.
+        output: The page to write, ending in ``.html``.
+        by: Zones to count by: a file of polygons in any CRS, a GeoDataFrame or a GeoSeries.
+        grid: Count in square cells of this many metres instead.
+        classes: Show only these, and offer only these to be checked.
+        imagery: The scenes, if they are not where the result says: files, folders or URLs.
+        checks: A file of checked plots, whose corrected totals the page is to show.
+        title: The page's heading. By default it is the result's name.
+        plots: How many random plots to offer for checking; 0 for none.
+        seed: Chooses those plots.
+        overwrite: Replace an output that exists.
+        progress: Show a progress bar.
+
+    Raises:
+        AerofieldError: An input cannot be used, or the output cannot be written.
+    """
+    path, given = Path(output), imagery_paths(imagery)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise OutputError(f"A report is a web page: end {path} with .html")
+    if not 0 <= plots <= MAX_PLOTS or seed < 0:
+        raise OptionError(f"--plots takes a number from 0 to {MAX_PLOTS}, and --seed 0 or more")
+    check_output(path, overwrite, input_files(found, by, checks, *given))
+
+    whole = read_scan(found)
+    summary = count_scan(whole, by=by, grid=grid, classes=classes, checks=checks)
+    scan = whole.of_classes(classes)
+    sites = find_imagery(scan, find_sites(scan), given)
+    zones = zone_table(summary.table, scan) if summary.zones else None
+    missing = missing_imagery(sites)
+
+    content = Content(scan, sites)
+    content.add_map(MAP_PIXELS, zones.shown.geometry if zones else None)
+    content.add_gallery()
+    # A sample must be able to fall on any of the scanned ground.
+    if plots and scan.classes and scan.coverage is not None and not missing:
+        content.add_plots(plots, seed, Path(checks) if checks else None)
+    figures = class_figures(scan)
+    warnings = [*([missing] if missing else []), *summary.notes]
+    context = {
+        "title": title or Path(scan.name).stem,
+        "data": content.data | {"classes": [{"name": k.name, "colour": k.colour} for k in figures]},
+        "map_notes": content.map_notes,
+        "classes": figures,
+        "summary": summary,
+        "zones": zones,
+        "about": about(scan),
+        "warnings": warnings,
+    }
+    page = render("report.html", context, content.album, MAX_BYTES, progress).encode()
+    with atomic_write(path) as draft:
+        draft.write_bytes(page)
+    remedy = ["Give it with --imagery, for pictures and plots to check."] if missing else []
+    return Report(
+        outputs=[str(path)],
+        bytes=len(page),
+        objects=summary.objects,
+        objects_on_map=len(content.data["objects"]),
+        close_ups=len(content.data["gallery"]),
+        plots=len(content.data["plots"]),
+        notes=[*warnings[:1], *remedy, *warnings[1:]],
+    )
+
+
+def imagery_paths(imagery: PathLike | Sequence[PathLike]) -> list[str]:
+    """One scene or several, as a list."""
+    listed = [imagery] if isinstance(imagery, str | os.PathLike) else imagery
+    return [os.fspath(scene) for scene in listed]
