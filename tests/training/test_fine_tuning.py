@@ -112,6 +112,7 @@ def test_a_few_labels_are_all_learnt_from(camp, tmp_path, caplog):
 def test_unlabelled_tents_are_never_taught_as_background(camp, tmp_path, monkeypatch):
     """With small sheets and shards, so that the scene spans several files."""
     monkeypatch.setattr(sampling, "augment_colour", lambda rgb, _: rgb)
+    monkeypatch.setattr(sampling, "degrade", lambda rgb, *_: rgb)
     monkeypatch.setattr(packing, "REDUCTIONS", (1, 2))
     monkeypatch.setattr(packing, "SHEET", 512)
     monkeypatch.setattr(packing, "SHARD_BYTES", 0)

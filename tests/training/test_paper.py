@@ -23,7 +23,7 @@ def target_of(layout):
     crop = Crop(
         np.zeros((64, 64, 3), np.uint8), objects, np.ones(15, bool), np.ones((16, 16), bool)
     )
-    return make_target([crop], layout, layout.bands[0], np.full(15, 0.7))
+    return make_target([crop], layout, layout.bands[0], np.full(15, 0.7), np.ones(15))
 
 
 def test_the_output_has_the_papers_maps():

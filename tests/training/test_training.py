@@ -44,6 +44,7 @@ def test_it_learns(data, tmp_path):
 
 def test_boxes_and_fronts_follow_their_pixels(shards, monkeypatch):
     monkeypatch.setattr(sampling, "augment_colour", lambda rgb, _: rgb)
+    monkeypatch.setattr(sampling, "degrade", lambda rgb, *_: rgb)
     sampler, rng, seen = (
         CropSampler(Shards(shards), ModelSpec(LAYOUT), Recipe()),
         np.random.default_rng(0),
@@ -71,7 +72,7 @@ def test_what_each_flag_teaches(flag, is_taught, has_front):
         np.array([[30.0, 30, 24, 12, 0]]), np.array([0]), np.array([flag]), np.array([flag != 3])
     )
     crop = Crop(np.zeros((64, 64, 3), np.uint8), objects, np.array([True]), np.ones((16, 16), bool))
-    target = make_target([crop], LAYOUT, LAYOUT.bands[0], np.ones(1))
+    target = make_target([crop], LAYOUT, LAYOUT.bands[0], np.ones(1), np.ones(1))
     assert target.centres.max() == is_taught
     assert (target.centre_weights[7 * 16 + 7] > 0) == is_taught
     assert (target.direction_weights.sum() > 0) == has_front

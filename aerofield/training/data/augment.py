@@ -11,11 +11,8 @@ CRUSHED_SHARE = 0.22
 
 
 def augment_colour(rgb: Any, rng: np.random.Generator) -> NDArray[np.uint8]:
-    if rng.random() < 0.12:
+    if rng.random() < 0.08:
         rgb = cv2.GaussianBlur(rgb, (5, 5), rng.uniform(0.5, 1.2))
-    elif rng.random() < 0.06:  # as a scan enlarges coarse imagery
-        small = [round(len(rgb) / rng.uniform(1.3, 2.2))] * 2
-        rgb = cv2.resize(cv2.resize(rgb, small, interpolation=cv2.INTER_AREA), rgb.shape[:2])
     elif rng.random() < 0.1:
         sharpness = rng.uniform(0.3, 1.2)
         rgb = cv2.addWeighted(rgb, 1 + sharpness, cv2.GaussianBlur(rgb, (3, 3), 0), -sharpness, 0)

@@ -47,5 +47,6 @@ class Batches(Dataset[LocalBatch]):
 
     def _painted(self, crops: list[Crop]) -> Subdivision:
         layout, weights = self.spec.layout, class_weights(self.sampler.class_counts)
-        targets = [make_target(crops, layout, band, weights) for band in layout.bands]
+        aspects = self.sampler.aspects
+        targets = [make_target(crops, layout, band, weights, aspects) for band in layout.bands]
         return torch.from_numpy(np.stack([crop.rgb for crop in crops])), targets

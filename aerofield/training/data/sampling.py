@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from aerofield.boxes import ANGLE, LENGTH, WIDTH, Bools, Floats, Ints, long_sides
+from aerofield.boxes import ANGLE, LENGTH, WIDTH, Bools, Floats, Ints, long_sides, sizes
 from aerofield.labels import Flag
 from aerofield.models.spec import ModelSpec
 from aerofield.tiling.grid import PixelBounds
 from aerofield.training.data.augment import augment_colour
+from aerofield.training.data.degrade import degrade
 from aerofield.training.data.shards import BLOCK, REDUCTIONS, Annotations, Shards
 from aerofield.training.recipe import Recipe
 
@@ -19,7 +20,11 @@ UNTURNED_SHARE = 0.3
 COARSE_ZOOM = (0.17, 0.45)
 CLASS_BALANCE = 0.25
 """A class is drawn in proportion to this power of its count."""
-MIN_SUBJECT_LENGTH = 14
+MIN_SUBJECT_LENGTH = 10.5
+NO_HEADING_TRUST = 0.4
+"""How often a label with no heading is the subject of a crop, against an ordinary one."""
+LENGTH_BIAS = (0.7, 3)
+"""The limits of how much more often a class's long objects are drawn: they are rare, and hard."""
 KNOWN_STRIDE = 4
 
 
@@ -30,6 +35,8 @@ class Crop:
     labelled: Bools
     is_known: Bools
     """At every KNOWN_STRIDE pixels: whether the labels there are complete."""
+    is_upright: bool = False
+    """Whether the labels were drawn along the scene's axes, whatever way the objects lie."""
 
 
 class CropSampler:
@@ -54,18 +61,27 @@ class CropSampler:
         is_subject = everything.flags != Flag.CUT
         self.subjects, self.scenes = everything[is_subject], scenes[is_subject]
         class_ids = self.subjects.class_ids
-        trust = np.where(self.subjects.flags == Flag.NO_HEADING, 0.1, 1.0)
+        trust = np.where(self.subjects.flags == Flag.NO_HEADING, NO_HEADING_TRUST, 1.0)
         self.class_counts = np.bincount(class_ids, trust, len(layout.classes)).astype(float)
         self.emphasis = np.array([recipe.emphasis.get(name, 1) for name in layout.names])
-        self.cumulative_odds = subject_odds(self.scenes, class_ids, trust, self.emphasis)
+        lengths = long_sides(self.subjects.boxes)
+        typical = _class_medians(lengths, class_ids, len(layout.classes))
+        bias = np.sqrt(lengths / typical[class_ids]).clip(*LENGTH_BIAS)
+        self.cumulative_odds = subject_odds(self.scenes, class_ids, trust, self.emphasis, bias)
+        is_oriented = ~np.array([truth.is_upright for truth in shards.truths])[self.scenes]
+        aspects = (lengths / sizes(self.subjects.boxes))[is_oriented] ** 2
+        self.aspects = _class_medians(aspects, class_ids[is_oriented], len(layout.classes))
+        """Each class's typical length over width, from its oriented labels."""
 
     def draw(self, rng: np.random.Generator, size: int) -> Crop:
         scene, centre, zoom = self._choose(rng, size)
         truth, turn = self.shards.truths[scene], rng.uniform(0, 2 * np.pi)
-        if rng.random() < UNTURNED_SHARE or truth.is_upright or not self.recipe.turns:
+        # An upright box cannot turn with its image, unless it is an oriented object's envelope.
+        stays_upright = truth.is_upright and self.is_round[truth.objects.class_ids].any()
+        if rng.random() < UNTURNED_SHARE or stays_upright or not self.recipe.turns:
             turn = rng.integers(4) * np.pi / 2 * self.recipe.turns
             # Some crops must be as crisp as a scan's tiles, which are not interpolated.
-            if 0.75 < zoom < 1.3 and (not truth.is_upright or rng.random() < UNTURNED_SHARE):
+            if 0.75 < zoom < 1.3 and (not stays_upright or rng.random() < UNTURNED_SHARE):
                 centre, zoom = np.round(centre), 1.0
         rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
         linear = zoom * rotation * [rng.choice([-1, 1]), 1]
@@ -75,7 +91,9 @@ class CropSampler:
         if rng.random() > 0.1 + 1.1 * np.mean((rgb[::16, ::16, 1] > 0) & is_known[::4, ::4]):
             return self.draw(rng, size)
         objects = self._move(truth.objects, centre, linear, zoom, size)
-        return Crop(augment_colour(rgb, rng), objects, truth.labelled, is_known)
+        shorter = np.quantile(long_sides(objects.boxes), 0.3) if len(objects) else np.inf
+        rgb = augment_colour(degrade(rgb, shorter, rng), rng)
+        return Crop(rgb, objects, truth.labelled, is_known, truth.is_upright)
 
     def _choose(self, rng: np.random.Generator, size: int) -> tuple[int, Floats, float]:
         """Pick a scene, the point at the crop's middle, and the magnification."""
@@ -88,7 +106,8 @@ class CropSampler:
         box = self.subjects.boxes[subject]
         length = max(box[LENGTH], box[WIDTH])
         if length * zoom < MIN_SUBJECT_LENGTH:
-            zoom = _log_uniform(rng, 0.9, max(self.recipe.zoom[1], 0.9))
+            least = min(MIN_SUBJECT_LENGTH / length, 0.9)
+            zoom = _log_uniform(rng, least, max(self.recipe.zoom[1], least))
         if length * zoom > size * rng.uniform(0.8, 1.3):
             zoom = size * _log_uniform(rng, 0.17, 0.9) / length
         slack = max(0.45 * size - 0.3 * length * zoom, 0.15 * size) / zoom
@@ -124,13 +143,21 @@ class CropSampler:
         return replace(objects, boxes=boxes)
 
 
-def subject_odds(scenes: Ints, class_ids: Ints, trust: Floats, emphasis: Floats) -> Floats:
+def subject_odds(
+    scenes: Ints, class_ids: Ints, trust: Floats, emphasis: Floats, bias: Floats | float = 1.0
+) -> Floats:
     """Cumulative. A hundred boats in one marina teach less than a hundred boats in a hundred."""
     crowd = np.unique(scenes * len(emphasis) + class_ids, return_inverse=True)[1]
-    odds = trust / np.sqrt(np.maximum(np.bincount(crowd, trust)[crowd], 1))
+    odds = bias * trust / np.sqrt(np.maximum(np.bincount(crowd, trust)[crowd], 1))
     counts, totals = (np.bincount(class_ids, part)[class_ids] for part in (trust, odds))
     odds *= counts**CLASS_BALANCE / totals * emphasis[class_ids]
     return np.cumsum(odds / odds.sum())
+
+
+def _class_medians(values: Floats, class_ids: Ints, classes: int) -> Floats:
+    """The median of each class's values; 1 for a class with none."""
+    groups = (values[class_ids == number] for number in range(classes))
+    return np.array([np.median(group) if len(group) else 1.0 for group in groups])
 
 
 def _inside(rings: list[Floats], size: int) -> Bools:

@@ -105,12 +105,17 @@ class LoupeBatches(Batches):
         labels, heights = labels[voters], heights[voters]
         seen = chips.to_chip(labels.boxes, frames[owners[voters]])
         middle = np.full(len(seen), chips.SIDE / 2)
-        edge_weights = heights * np.where(labels.flags == Flag.NO_HEADING, 0.4, 1)
+        is_upright = np.array([truth.is_upright for truth in truths])[owners[voters]]
+        is_envelope = is_upright & ~layout.is_round[labels.class_ids]
+        # A chip is squeezed along its own axes, so it cannot be held to an envelope.
+        edge_weights = ~is_envelope * heights * np.where(labels.flags == Flag.NO_HEADING, 0.4, 1)
         is_fronted = labels.has_heading & layout.has_front[labels.class_ids]
         votes = encode_votes(seen, middle, middle, chips.STRIDE)
         places = cells[voters], labels.class_ids, layout.vote_channels(labels.class_ids)
         values = (part.astype(np.float32) for part in (votes, edge_weights, heights * is_fronted))
-        return Target._make(map(torch.from_numpy, (centres, weights, *places, *values)))
+        return Target._make(
+            map(torch.from_numpy, (centres, weights, *places, *values, is_envelope))
+        )
 
 
 def _near(objects: Annotations, box: Floats) -> Annotations:
