@@ -1,10 +1,20 @@
-"""Every error that aerofield raises on purpose. A message is one line: cause, then remedy."""
+"""The errors and warnings that aerofield raises on purpose, and how they name an option.
 
-from typing import Any
+A message is one line: the cause, then the remedy.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+_is_in_shell = False
 
 
 class AerofieldError(Exception):
-    """The root of all aerofield errors."""
+    """The base class of all aerofield errors."""
 
 
 class SceneError(AerofieldError):
@@ -33,11 +43,48 @@ class OptionError(AerofieldError):
 
 
 class IncompleteScanError(AerofieldError):
-    """Part of a job failed. The rest is done, and written if an output was given."""
+    """Part of a scan failed. The rest is done, and written if an output was given."""
 
-    def __init__(self, message: str, detections: Any, failed: list[dict[str, str]]) -> None:
+    def __init__(
+        self, message: str, detections: "GeoDataFrame", failed: list[dict[str, str]]
+    ) -> None:
         super().__init__(message)
         self.detections, self.failed = detections, failed
+
+
+class AerofieldWarning(UserWarning):
+    """A result is not all that the caller may expect: a class was left out, for example."""
+
+
+def option(name: str, value: object = None) -> str:
+    """Spell an option for a message, as its reader would type it: a keyword, or a flag.
+
+    ``name`` is the Python keyword. Call this as the message is made, never at import.
+
+    >>> option("min_score"), option("overwrite", True), option("bands", (3, 2, 1))
+    ('min_score=', 'overwrite=True', 'bands=(3, 2, 1)')
+    >>> with options_as_flags():
+    ...     option("min_score"), option("overwrite", True), option("bands", (3, 2, 1))
+    ('--min-score', '--overwrite', '--bands 3,2,1')
+    """
+    if not _is_in_shell:
+        return f"{name}=" if value is None else f"{name}={value!r}"
+    flag = "--" + name.replace("_", "-")
+    if value is None or value is True:
+        return flag
+    parts = value if isinstance(value, list | tuple) else [value]
+    return f"{flag} {','.join(map(str, parts))}"
+
+
+@contextmanager
+def options_as_flags() -> Iterator[None]:
+    """Make :func:`option` spell options for the shell, in every thread, while a command runs."""
+    global _is_in_shell
+    before, _is_in_shell = _is_in_shell, True
+    try:
+        yield
+    finally:
+        _is_in_shell = before
 
 
 def error_summary(error: BaseException) -> str:

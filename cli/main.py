@@ -17,7 +17,7 @@ from aerofield.cli.report import report
 from aerofield.cli.scan import scan
 from aerofield.cli.tile import tile
 from aerofield.cli.train import train
-from aerofield.errors import AerofieldError
+from aerofield.errors import AerofieldError, options_as_flags
 
 
 class Commands(click.Group):
@@ -25,7 +25,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with options_as_flags():
+                return super().invoke(ctx)
         except AerofieldError as error:
             raise click.ClickException(str(error)) from error
         except click.UsageError as error:
