@@ -6,13 +6,13 @@ import numpy as np
 
 from aerofield.detection.regions import passes
 from aerofield.detection.settings import Settings
+from aerofield.detection.visibility import refuse_too_coarse, visible_classes
 from aerofield.errors import SceneError
 from aerofield.geo.crs import crs_name
 from aerofield.geo.georeference import UNREFERENCED, Georeference
 from aerofield.models.modelfile import SUFFIX, Model, load_model, shipped_models
 from aerofield.models.spec import ModelSpec
 from aerofield.scanning.options import ScanOptions
-from aerofield.scanning.visibility import refuse_too_coarse, visible_classes
 from aerofield.tiling.canvas import Canvas, plan_canvas
 from aerofield.tiling.grid import TileGrid
 from aerofield.tiling.raster.gdal import redact_url

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from aerofield.boxes import Bools
+from aerofield.detection.visibility import named_classes, refuse_too_coarse, visible_classes
 from aerofield.errors import OptionError, SceneError
 from aerofield.geo.crs import WGS84, is_on_earth, same_crs
 from aerofield.models.spec import ModelSpec
 from aerofield.scanning.options import ScanOptions
-from aerofield.scanning.visibility import named_classes, refuse_too_coarse, visible_classes
 from aerofield.tiling.aoi import read_aoi
 from aerofield.tiling.canvas import Canvas, plan_canvas
 from aerofield.tiling.grouping import group_sources

@@ -1,0 +1,109 @@
+"""Post-processing: from the candidates of a canvas's regions to its final objects."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from aerofield.boxes import Bools, Detections, Ints, to_quads
+from aerofield.detection.detector import RegionResult
+from aerofield.detection.settings import Settings
+from aerofield.detection.visibility import visible_classes
+from aerofield.models.spec import ModelSpec
+from aerofield.results import CanvasDetections
+from aerofield.rfa.ellipses import Ellipses
+from aerofield.rfa.merge import merge_duplicates
+from aerofield.tiling.canvas import Canvas
+
+BOXES_AT_ONCE = 50_000
+CUT_MARGIN = 2
+"""The box of an object that runs off the imagery ends about this many pixels short of the edge."""
+
+
+def postprocess(
+    canvas: Canvas,
+    region_results: Iterable[RegionResult],
+    spec: ModelSpec,
+    settings: Settings,
+    wanted: Bools,
+    failed_paths: Collection[str],
+) -> CanvasDetections:
+    """Merge duplicates, calibrate and threshold scores, and keep what lies on scanned ground.
+
+    ``wanted`` (classes,) says which classes to report. Nothing is reported on a source whose path
+    is in ``failed_paths``.
+    """
+    candidates, footprints = _gather(canvas, region_results, failed_paths)
+    objects = merge_duplicates(candidates, spec.layout).to_detections(spec.layout)
+    objects = _calibrate(objects, spec)
+    is_confident = objects.scores >= settings.thresholds(spec)[objects.class_ids]
+    objects = objects[is_confident & wanted[objects.class_ids]]
+    return _locate(objects, canvas, footprints, spec)
+
+
+def _gather(
+    canvas: Canvas, region_results: Iterable[RegionResult], failed_paths: Collection[str]
+) -> tuple[Ellipses, list[shapely.Geometry]]:
+    """Join the regions' candidates, and each source's footprint of valid pixels."""
+    ellipses, pieces = [Ellipses.none()], defaultdict(list)
+    for result in region_results:
+        ellipses.append(result.ellipses)
+        for path, piece in result.footprints.items():
+            pieces[path].append(piece)
+    footprints = [
+        shapely.union_all([] if source.path in failed_paths else pieces[source.path]).buffer(0)
+        for source in canvas.sources
+    ]
+    return Ellipses.concat(ellipses), footprints
+
+
+def _calibrate(objects: Detections, spec: ModelSpec) -> Detections:
+    return replace(
+        objects,
+        scores=spec.score_calibration.apply(objects.scores, objects.class_ids),
+        heading_conf=spec.heading_calibration.apply(objects.heading_conf, objects.class_ids),
+    )
+
+
+def _locate(
+    objects: Detections, canvas: Canvas, footprints: list[shapely.Geometry], spec: ModelSpec
+) -> CanvasDetections:
+    """Give each object its source, and drop those on no-data or outside the area of interest."""
+    source_ids = _source_ids(objects, footprints)
+    visible = np.array([visible_classes(source, spec) for source in canvas.sources])
+    kept = (source_ids >= 0) & visible[source_ids, objects.class_ids]
+    imagery = shapely.union_all(footprints)
+    if canvas.aoi is not None:
+        shapely.prepare(canvas.aoi)
+        kept &= shapely.intersects_xy(canvas.aoi, objects.boxes[:, :2])
+        footprints = [(footprint & canvas.aoi).buffer(0) for footprint in footprints]
+    objects = objects[kept]
+    return CanvasDetections(
+        canvas, objects, source_ids[kept], _is_cut(objects, imagery), footprints
+    )
+
+
+def _source_ids(objects: Detections, footprints: list[shapely.Geometry]) -> Ints:
+    """The first source with data at each object's centre; -1 if none has."""
+    source_ids, (x, y) = np.full(len(objects), -1), objects.boxes[:, :2].T
+    order = np.argsort(x)
+    west_to_east = x[order]
+    for number, footprint in reversed(list(enumerate(footprints))):
+        left, top, right, bottom = footprint.bounds
+        near = order[slice(*np.searchsorted(west_to_east, [left, right]))]
+        near = near[(y[near] >= top) & (y[near] <= bottom)]
+        shapely.prepare(footprint)
+        source_ids[near[shapely.intersects_xy(footprint, x[near], y[near])]] = number
+    return source_ids
+
+
+def _is_cut(objects: Detections, imagery: shapely.Geometry) -> Bools:
+    """Whether each box reaches the edge of the imagery, so that its object may run off it."""
+    grown = objects.boxes + np.array([0, 0, 2, 2, 0]) * CUT_MARGIN
+    shapely.prepare(imagery)
+    parts = np.array_split(grown, 1 + len(grown) // BOXES_AT_ONCE)
+    return ~np.concatenate(
+        [shapely.contains_properly(imagery, shapely.polygons(to_quads(part))) for part in parts]
+    )
