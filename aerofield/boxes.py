@@ -21,6 +21,7 @@ Shapes = NDArray[np.object_]
 """Shapely's geometries."""
 
 X, Y, LENGTH, WIDTH, ANGLE = range(5)
+"""The columns of an array of boxes."""
 
 
 def to_quads(boxes: Floats) -> Floats:
@@ -38,17 +39,20 @@ def to_quads(boxes: Floats) -> Floats:
 
 
 def front_angles(quads: Floats) -> Floats:
-    """Angle from the middle of the back edge to the middle of the front edge (Eq. 10, 11)."""
+    """Return each quad's angle (n,), from its back edge's middle to its front's (Eq. 10, 11)."""
     front = quads[:, 0] + quads[:, 1] - quads[:, 2] - quads[:, 3]
     return np.arctan2(front[:, 1], front[:, 0])
 
 
 def from_quads(quads: Floats) -> Floats:
-    """Fit a box to each quad. Drawn quads are seldom true rectangles, so sides are averaged."""
+    """Fit a box (n, 5) to each quad (n, 4, 2).
+
+    Drawn quads are seldom true rectangles, so opposite sides are averaged.
+    """
     corners = quads[..., 0] + 1j * quads[..., 1]
     p0, p1, p2, p3 = corners.T
     along, across = (p0 + p1 - p2 - p3) / 2, (p1 + p2 - p0 - p3) / 2
-    # Squared, a quarter turn becomes a sign: both pairs of sides vote, the longer one louder.
+    # Squaring turns a quarter turn into a sign, so both pairs of sides count, each by its length.
     angle = snap_angle(np.angle(along**2 - across**2) / 2, np.angle(along), np.pi)
     unturn = np.exp(-1j * angle)
     centre = corners.mean(axis=1)
@@ -62,24 +66,25 @@ def snap_angle(angle: Floats, towards: Floats, period: float) -> Floats:
 
 
 def to_box_frame(boxes: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Each point's distance from its box's centre, along the box and across it."""
+    """Return each point's offsets (n,) from its box's centre, along the box and across it."""
     dx, dy = x - boxes[:, X], y - boxes[:, Y]
     cos, sin = np.cos(boxes[:, ANGLE]), np.sin(boxes[:, ANGLE])
     return cos * dx + sin * dy, cos * dy - sin * dx
 
 
 def from_box_frame(boxes: Floats, along: Floats, across: Floats) -> Floats:
-    """The points (n, 2) that lie so far from their boxes' centres."""
+    """Return the points (n, 2) at these offsets from their boxes: the inverse of `to_box_frame`."""
     offsets = (along + 1j * across) * np.exp(1j * boxes[:, ANGLE])
     return boxes[:, :2] + np.column_stack([offsets.real, offsets.imag])
 
 
 def long_sides(boxes: Floats) -> Floats:
+    """Return each box's longer side (n,)."""
     return np.maximum(boxes[:, LENGTH], boxes[:, WIDTH])
 
 
 def sizes(boxes: Floats) -> Floats:
-    """The side of the square that has each box's area."""
+    """Return each box's size (n,): the side of the square that has its area."""
     return np.sqrt(boxes[:, LENGTH] * boxes[:, WIDTH])
 
 
@@ -95,7 +100,7 @@ def ranks(counts: Ints) -> tuple[Ints, Ints]:
 
 @dataclass(frozen=True)
 class Table:
-    """Arrays of equal length, indexed and joined together."""
+    """A base for dataclasses of equally long arrays, which are indexed and joined as rows."""
 
     def __len__(self) -> int:
         return len(getattr(self, fields(self)[0].name))
@@ -105,18 +110,24 @@ class Table:
 
     @classmethod
     def concat(cls, tables: Sequence[Self]) -> Self:
+        """Join one or more tables, end to end."""
         columns = ([getattr(table, column.name) for table in tables] for column in fields(cls))
         return cls(*map(np.concatenate, columns))
 
 
 @dataclass(frozen=True)
 class Detections(Table):
+    """Detected objects, a row each."""
+
     boxes: Floats
+    """(n, 5)"""
     class_ids: Ints
     scores: Floats
+    """From 0 to 1."""
     heading_conf: Floats
-    """NaN for a class with no front."""
+    """The confidence, from 0 to 1, that the box is not back to front; NaN if it has no front."""
 
     @classmethod
     def none(cls) -> Self:
+        """Return a table with no rows."""
         return cls(np.empty((0, 5)), np.empty(0, np.int64), np.empty(0), np.empty(0))

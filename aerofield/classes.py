@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ObjectClass:
+    """A class of object, and what a model knows of its shape and size."""
+
     name: str
     has_front: bool = False
+    """Whether it gets a heading."""
     is_round: bool = False
-    """Its box is upright however the image is turned."""
+    """Whether its box is always upright: it is round, or was only ever labelled upright."""
     group: int = 0
     """Which Edge and Direction Field it votes in. Objects that nest need different groups."""
     typical_length_m: float | None = None

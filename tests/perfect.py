@@ -5,12 +5,13 @@ from contextlib import closing
 import numpy as np
 import shapely
 
+from aerofield.boxes import sizes
 from aerofield.classes import DOTA_CLASSES
 from aerofield.detection.detector import Detector
 from aerofield.detection.regions import plan_regions
 from aerofield.detection.settings import Settings
 from aerofield.fields.layout import VOTE_CHANNELS, FieldLayout, SizeRange
-from aerofield.fields.painting import paint
+from aerofield.fields.painting import strokes
 from aerofield.geo.georeference import UNREFERENCED, Georeference
 from aerofield.models.spec import ModelSpec, Pass
 from aerofield.rfa.ellipses import Ellipses
@@ -25,6 +26,21 @@ PAPER_SPEC = ModelSpec(
     passes=(Pass(1),),
     rfa="ellipse,ransac,resize,restraint,best-class",
 )
+
+
+def paint(boxes, class_ids, layout, band, shape):
+    """The field (rows, cols, channels) that a flawless network would give at one stride."""
+    held = band.holds(sizes(boxes))
+    boxes, class_ids = boxes[held], class_ids[held]
+    field = np.zeros((*shape, layout.channels), np.float32)
+    cells = strokes(boxes, band.stride, shape, layout.has_edges)
+    centres = cells.strongest(class_ids, shape)
+    field[centres.rows, centres.cols, class_ids[centres.objects]] = centres.heights(layout.alpha)
+    voters = cells.strongest(layout.groups[class_ids], shape)
+    channels = layout.vote_channels(class_ids[voters.objects])
+    votes = voters.votes(boxes, band.stride)[:, layout.votes]
+    field[voters.rows[:, None], voters.cols[:, None], channels] = votes
+    return field
 
 
 class PerfectRuntime:

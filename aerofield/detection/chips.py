@@ -1,6 +1,6 @@
-"""Close-ups: an object cut out, turned to lie level, and squeezed to fill a small square.
+"""Chips for the loupe: an object cut out, rotated to lie level, and scaled to fill a square.
 
-A frame is the ground that a close-up shows, as a box. A negative width mirrors it.
+A frame is the ground that a chip shows, as a box. A negative width mirrors it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -24,87 +24,103 @@ from aerofield.boxes import (
 from aerofield.tiling.grid import PixelBounds
 
 SIDE = 96
+"""A chip's side in pixels."""
+MAX_LENGTH = 320
+"""The longest object that gets a chip, in its pass's pixels."""
+MAX_REACH = 2 * MAX_LENGTH
+"""No chip shows ground that is further than this from its object's peak."""
 STRIDE = 32
 """The loupe's field has three cells a side, and only the middle one is read."""
 REDUCTIONS = (1, 2, 4, 8)
 MIDDLE = np.array([SIDE / 2, SIDE / 2, 0, 0, 0])
-GREY, CONTRAST, GAINS = 112, 48, (0.7, 4)
+MEAN, STD, GAINS = 112, 48, (0.7, 4)
+"""What a chip's levels are normalised to, and the limits of the gain that does it."""
+FRAME_SCALE = 1.3
+"""A frame's side is this many times its object's, plus the object's size for context."""
+MAX_ENLARGEMENT = 1.3
+"""A chip may be enlarged this much from a reduced copy, rather than read from a finer one."""
 
 Read = Callable[[PixelBounds, int], NDArray[np.uint8]]
-"""Gives the pixels of a span, which is counted at the given reduction."""
+"""Reads the RGB pixels in some bounds, which count pixels at the given reduction."""
 
 
 def frames_around(boxes: Floats) -> Floats:
-    """With the long side level. A slim object keeps some of the ground on each side."""
+    """Return the frame (n, 5) of each box (n, 5), with the long side level."""
     frames = quarter_turned(boxes, boxes[:, WIDTH] > boxes[:, LENGTH])
-    frames[:, LENGTH : WIDTH + 1] = 1.3 * frames[:, LENGTH : WIDTH + 1] + sizes(boxes)[:, None]
+    frames[:, LENGTH : WIDTH + 1] = (
+        FRAME_SCALE * frames[:, LENGTH : WIDTH + 1] + sizes(boxes)[:, None]
+    )
     return frames
 
 
 def quarter_turned(boxes: Floats, turns: NDArray[Any]) -> Floats:
-    """The same rectangles, with their fronts moved on by so many quarter turns."""
+    """Return the same rectangles, with their fronts moved on by (n,) quarter turns."""
     turned = np.where((turns % 2 == 1)[:, None], boxes[:, [0, 1, WIDTH, LENGTH, ANGLE]], boxes)
     turned[:, ANGLE] += turns * np.pi / 2
     return turned
 
 
 def to_chip(boxes: Floats, frames: Floats) -> Floats:
-    """How each box looks in its frame's close-up.
+    """Transform each box from the imagery's pixels to those of its frame's chip.
 
     >>> to_chip(np.array([[10.0, 20, 100, 10, 0]]), np.array([[10.0, 20, 192, 48, 0]])).tolist()
     [[48.0, 48.0, 50.0, 20.0, 0.0]]
     """
     along, across = to_box_frame(frames, boxes[:, 0], boxes[:, 1])
     level = np.column_stack([along, across, boxes[:, 2:4], boxes[:, ANGLE] - frames[:, ANGLE]])
-    return _squeezed(level, SIDE / frames[:, LENGTH : WIDTH + 1]) + MIDDLE
+    return _scale_boxes(level, SIDE / frames[:, LENGTH : WIDTH + 1]) + MIDDLE
 
 
 def from_chip(boxes: Floats, frames: Floats) -> Floats:
-    level = _squeezed(boxes - MIDDLE, frames[:, LENGTH : WIDTH + 1] / SIDE)
+    """Transform each box from its chip's pixels to the imagery's: the inverse of `to_chip`."""
+    level = _scale_boxes(boxes - MIDDLE, frames[:, LENGTH : WIDTH + 1] / SIDE)
     centres = from_box_frame(frames, level[:, 0], level[:, 1])
     return np.column_stack([centres, level[:, 2:4], level[:, ANGLE] + frames[:, ANGLE]])
 
 
-def _squeezed(boxes: Floats, scales: Floats) -> Floats:
-    """Squeezing skews a box. Keep its area, and the pair of sides that is nearer to level."""
+def _scale_boxes(boxes: Floats, scales: Floats) -> Floats:
+    """Scale boxes by (n, 2) factors in x and y.
+
+    That skews a box, so the result keeps its area, and the pair of sides that is nearer to level.
+    """
     turns = np.round(boxes[:, ANGLE] / (np.pi / 2))
     level = quarter_turned(boxes, -turns)
     dx, dy = np.cos(level[:, ANGLE]) * scales[:, 0], np.sin(level[:, ANGLE]) * scales[:, 1]
     along = np.hypot(dx, dy)
     sides = level[:, 2:4] * np.column_stack([along, np.abs(scales.prod(axis=1)) / along])
-    squeezed = np.column_stack([level[:, :2] * scales, sides, np.arctan2(dy, dx)])
-    return quarter_turned(squeezed, turns * np.sign(scales[:, 1]))
+    scaled = np.column_stack([level[:, :2] * scales, sides, np.arctan2(dy, dx)])
+    return quarter_turned(scaled, turns * np.sign(scales[:, 1]))
 
 
 def reductions_for(frames: Floats) -> Ints:
-    """The coarsest copy of the imagery that has about as many pixels as each close-up."""
+    """Choose the coarsest copy of the imagery that has about as many pixels as each chip."""
     shrinkage = np.sqrt(np.abs(frames[:, LENGTH] * frames[:, WIDTH])) / SIDE
-    return np.take(REDUCTIONS, np.searchsorted(REDUCTIONS[1:], 1.3 * shrinkage))
+    return np.take(REDUCTIONS, np.searchsorted(REDUCTIONS[1:], MAX_ENLARGEMENT * shrinkage))
 
 
 def extract_chips(
     reads: Iterable[Read], frames: Floats, reductions: Ints
 ) -> Iterator[NDArray[np.uint8]]:
-    """Each frame's close-up, from its own imagery."""
+    """Yield each frame's chip (SIDE, SIDE, 3), cut from the imagery that its own reader reads."""
     quads = to_quads(frames) / reductions[:, None, None]
     front_left, _, back_right, back_left = quads.transpose(1, 0, 2)
-    spans = np.hstack([np.floor(quads.min(axis=1)) - 1, np.ceil(quads.max(axis=1)) + 1])
+    windows = np.hstack([np.floor(quads.min(axis=1)) - 1, np.ceil(quads.max(axis=1)) + 1])
     steps = np.stack([front_left - back_left, back_right - back_left], axis=2) / SIDE
     # OpenCV counts from pixel middles.
-    matrices = np.dstack([steps, back_left - spans[:, :2] + steps.sum(axis=2) / 2 - 0.5])
+    matrices = np.dstack([steps, back_left - windows[:, :2] + steps.sum(axis=2) / 2 - 0.5])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    for read, span, reduction, matrix in zip(
-        reads, spans.astype(int).tolist(), reductions.tolist(), matrices, strict=False
+    for read, window, reduction, matrix in zip(
+        reads, windows.astype(int).tolist(), reductions.tolist(), matrices, strict=False
     ):
-        rgb = read(PixelBounds(*span), reduction)
+        rgb = read(PixelBounds(*window), reduction)
         yield np.asarray(cv2.warpAffine(rgb, matrix, (SIDE, SIDE), flags=flags))
 
 
 def normalize_contrast(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """With the same brightness and contrast in haze, shadow or glare. No-data is left out."""
+    """Even out a chip's brightness and contrast, as in haze or shadow. No-data is left out."""
     greens = np.ascontiguousarray(rgb[::2, ::2, 1])
-    mean, spread = (float(part[0, 0]) for part in cv2.meanStdDev(greens, mask=greens))
-    gain = min(max(CONTRAST / (spread + 1e-3), GAINS[0]), GAINS[1])
-    levels = ((np.arange(256) - mean) * gain + GREY).clip(0, 255).astype(np.uint8)
+    mean, std = (float(part[0, 0]) for part in cv2.meanStdDev(greens, mask=greens))
+    gain = min(max(STD / (std + 1e-3), GAINS[0]), GAINS[1])
+    levels = ((np.arange(256) - mean) * gain + MEAN).clip(0, 255).astype(np.uint8)
     levels[0] = 0
     return np.asarray(cv2.LUT(rgb, levels))

@@ -1,30 +1,37 @@
-"""A pass that looks only where a coarser, cheaper one saw a sign of something."""
+"""Coarse-to-fine gating: a pass that looks only where a coarser, cheaper one saw something."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from aerofield.detection.regions import Region, grid_of
-from aerofield.detection.tiles import TileFields
+from aerofield.detection.regions import Region, tile_grid
+from aerofield.detection.tiles import TilePredictor, spray_tiles
 from aerofield.fields.layout import FieldLayout
 from aerofield.models.spec import Cue, Pass
 from aerofield.tiling.grid import PixelBounds
-from aerofield.tiling.mosaic import spray
 
 
 def cued_tiles(
-    tiles: list[PixelBounds], region: Region, cue: Cue, layout: FieldLayout, fields: TileFields
+    tiles: list[PixelBounds],
+    region: Region,
+    cue: Cue,
+    layout: FieldLayout,
+    predictor: TilePredictor,
 ) -> list[PixelBounds]:
-    """Those that hold a cue. Whether one does depends on it alone, and not on the region."""
+    """Select the tiles that hold a cue. That depends on a tile alone, and not on its region."""
     ratio = cue.reduction / region.scale.reduction
-    grid = grid_of(region.canvas, cue.reduction, region.grid.size, region.grid.overlap)
-    ground = PixelBounds.around(np.reshape(tiles, (-1, 2)) / ratio)
-    scout = replace(region, scale=Pass(cue.reduction), grid=grid, owned=ground)
-    seen = fields.patches(scout, region.canvas.filter_nonempty(grid.tiles(ground), cue.reduction))
-    is_cue, signs = np.isin(layout.names, cue.classes or layout.names), [np.empty((0, 2))]
-    for stride, coats in zip(layout.strides, zip(*filter(None, seen), strict=True), strict=False):
-        cells = spray([coat.take(is_cue[coat.channels]) for coat in coats])
-        places = np.column_stack([cells.cols, cells.rows])[cells.values >= cue.height]
-        signs.append((places + 0.5) * stride * ratio)
-    points = np.concatenate(signs)
+    grid = tile_grid(region.canvas, cue.reduction, region.grid.size, region.grid.overlap)
+    bounds = PixelBounds.around(np.reshape(tiles, (-1, 2)) / ratio)
+    coarse_region = replace(region, scale=Pass(cue.reduction), grid=grid, owned=bounds)
+    coarse_tiles = region.canvas.filter_nonempty(grid.tiles(bounds), cue.reduction)
+    is_cue_class = np.isin(layout.names, cue.classes or layout.names)
+    tile_fields = (
+        [cells.take(is_cue_class[cells.channels]) for cells in fields]
+        for fields in predictor.predict(coarse_region, coarse_tiles)
+    )
+    cues = [np.empty((0, 2))]
+    for stride, mosaic in spray_tiles(tile_fields, layout.strides).items():
+        cells = np.column_stack([mosaic.cols, mosaic.rows])[mosaic.values >= cue.height]
+        cues.append((cells + 0.5) * stride * ratio)
+    points = np.concatenate(cues)
     return [tile for tile in tiles if ((points >= tile[:2]) & (points < tile[2:])).all(1).any()]

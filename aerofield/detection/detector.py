@@ -1,4 +1,4 @@
-"""Scanning one region: the same code on one machine and on many."""
+"""Detection in one region: the same code on one machine and on many."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -6,31 +6,33 @@ from itertools import pairwise
 
 import numpy as np
 
-from aerofield.boxes import Bools
 from aerofield.detection.cues import cued_tiles
 from aerofield.detection.loupe import Loupe
 from aerofield.detection.regions import Region, margin
 from aerofield.detection.settings import Settings
-from aerofield.detection.tiles import Patch, TileFields
+from aerofield.detection.tiles import TileFields, TilePredictor, spray_tiles
 from aerofield.errors import SceneError
 from aerofield.models.spec import ModelSpec, Pass
 from aerofield.rfa.ellipses import Ellipses
 from aerofield.rfa.fitting import make_fitter
 from aerofield.runtime.base import Runtime
 from aerofield.tiling.grid import PixelBounds
-from aerofield.tiling.mosaic import Cells, spray
+from aerofield.tiling.mosaic import Cells
 from aerofield.tiling.reader import Footprints
 
-BAND_TILES = 3
-FAINTEST_TWIN = 0.5
-"""Peaks down to this share of their threshold may yet be lifted by the loupe, or shape a twin."""
+STRIP_TILES = 3
+"""Rows of tiles that are sprayed and fitted together. It bounds the mosaic's memory."""
+CANDIDATE_FRACTION = 0.5
+"""Peaks down to this fraction of their threshold are fitted, since the loupe or a duplicate may
+yet raise their scores."""
 
 
 @dataclass(frozen=True)
 class RegionResult:
-    """What one region holds."""
+    """The candidate objects of one region, before duplicates are merged."""
 
     ellipses: Ellipses = field(default_factory=Ellipses.none)
+    """In the canvas's pixels."""
     footprints: Footprints = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """Why a source could not be read, by its path."""
@@ -39,6 +41,8 @@ class RegionResult:
 
 
 class Detector:
+    """Finds candidate objects in regions: read, predict, spray, fit (RFA), refine. Thread-safe."""
+
     def __init__(
         self,
         spec: ModelSpec,
@@ -48,82 +52,110 @@ class Detector:
         loupe: Loupe | None = None,
     ) -> None:
         self.spec, self.settings, self._loupe = spec, settings, loupe
-        rfa, layout = settings.chosen_rfa(spec), spec.layout
+        rfa, layout, floor = settings.chosen_rfa(spec), spec.layout, settings.floor(spec)
         self._fitters = {s: make_fitter(rfa, layout, s, spec.sharpening) for s in layout.strides}
-        self.tiles = TileFields(spec, runtime, settings.floor(spec), cores)
-        faintest = FAINTEST_TWIN * settings.peak_thresholds(spec)
-        self._peak_thresholds = np.maximum(faintest, settings.floor(spec))
+        self.tiles = TilePredictor(spec, runtime, floor, cores)
+        self._min_peaks = np.maximum(CANDIDATE_FRACTION * settings.peak_thresholds(spec), floor)
 
     def close(self) -> None:
+        """Stop the threads, and close the imagery."""
         self.tiles.close()
 
     def scan(self, region: Region) -> RegionResult:
-        """Scan a region; a source that cannot be read is reported, and the rest scanned without."""
+        """Detect in a region. A source that cannot be read is reported, and the rest scanned."""
         try:
             return self._scan(region)
         except SceneError as error:
             paths = [source.path for source in region.canvas.sources]
             if error.path not in paths:
                 raise
-            rest = region.canvas.select_sources(
-                [n for n, path in enumerate(paths) if path != error.path]
-            )
-            found = self.scan(replace(region, canvas=rest)) if rest.sources else RegionResult()
-            return replace(found, failures=found.failures | {error.path: str(error)})
+            others = [number for number, path in enumerate(paths) if path != error.path]
+            rest = replace(region, canvas=region.canvas.select_sources(others))
+            result = self.scan(rest) if others else RegionResult()
+            return replace(result, failures=result.failures | {error.path: str(error)})
 
     def _scan(self, region: Region) -> RegionResult:
-        scale, ellipses = region.scale, [Ellipses.none()]
-        fields: dict[int, list[Cells]] = {}
-        for band, patches in self._bands(region):
-            fitted = [Ellipses.none()]
-            for stride, coats in zip(
-                self.spec.layout.strides, zip(*patches, strict=True), strict=False
-            ):
-                mosaic = spray(coats)
-                owned = mosaic.inside(band, stride)
-                may_peak = owned & (mosaic.values >= self._peak_thresholds[mosaic.channels])
-                if may_peak.any():
-                    fit = self._fitters[stride]
-                    fitted.append(fit(mosaic, stride * scale.reduction, may_peak))
-                if self.settings.keeps_fields:
-                    owned &= self._is_shown(mosaic, stride, scale)
-                    fields.setdefault(stride * scale.reduction, []).append(mosaic.take(owned))
-            ellipses.append(self._reviewed(Ellipses.concat(fitted), region))
-        is_finest = scale.reduction == 1
+        ellipses, fields = [Ellipses.none()], []
+        tiles = self._select_tiles(region)
+        predictions = self.tiles.predict(region, tiles)
+        for strip, tile_fields in self._group_in_strips(region, tiles, predictions):
+            mosaics = spray_tiles(tile_fields, self.spec.layout.strides)
+            candidates = self._fit(mosaics, strip, region.scale)
+            ellipses.append(self._refine(candidates, region))
+            fields.append(self._fields_to_keep(mosaics, strip, region.scale))
         return RegionResult(
-            Ellipses.concat(ellipses),
-            self.tiles.reader.footprints(region.canvas, region.owned) if is_finest else {},
-            fields={side: Cells.concat(parts) for side, parts in fields.items()},
+            Ellipses.concat(ellipses), self._footprints(region), fields=_concat_fields(fields)
         )
 
-    def _reviewed(self, found: Ellipses, region: Region) -> Ellipses:
-        """A band at a time, while its pixels are cached."""
-        found = found[region.scale.in_length_range(found.lengths)]
-        return self._loupe.review(found, region, self.tiles.reader) if self._loupe else found
-
-    def _is_shown(self, mosaic: Cells, stride: int, scale: Pass) -> Bools:
-        """The cells of the objects that this pass answers for; lacking votes, the finest's all."""
-        if not self.spec.layout.has_edges:
-            return np.full(len(mosaic.rows), scale.reduction == 1)
-        return scale.in_length_range(Ellipses.voted_by(mosaic, stride * scale.reduction).lengths)
-
-    def _bands(self, region: Region) -> Iterator[tuple[PixelBounds, list[Patch]]]:
-        """The region in bands, each with the patches that complete its mosaic and its margin."""
-        owned, grid, reach = region.owned, region.grid, margin(self.spec, self.settings)
-        tiles = region.canvas.filter_nonempty(
-            grid.tiles(owned.padded(reach)), region.scale.reduction
-        )
+    def _select_tiles(self, region: Region) -> list[PixelBounds]:
+        """List the tiles that hold imagery, and the pass's cue if it has one, row by row."""
+        bounds = region.owned.padded(margin(self.spec, self.settings))
+        tiles = region.canvas.filter_nonempty(region.grid.tiles(bounds), region.scale.reduction)
         if tiles and region.scale.cue:
-            tiles = cued_tiles(tiles, region, region.scale.cue, self.spec.layout, self.tiles)
-        arriving = zip(tiles, self.tiles.patches(region, tiles), strict=True)
-        inner = [y for y in grid.cuts(0, BAND_TILES) if owned.top < y < owned.bottom]
-        held: dict[PixelBounds, Patch] = {}
-        for top, bottom in pairwise([owned.top, *inner, owned.bottom]):
-            band = owned._replace(top=top, bottom=bottom)
-            needed = sorted(
-                {*grid.tiles(band.padded(reach))} & {*tiles}, key=lambda t: (t.top, t.left)
-            )
+            return cued_tiles(tiles, region, region.scale.cue, self.spec.layout, self.tiles)
+        return tiles
+
+    def _group_in_strips(
+        self, region: Region, tiles: list[PixelBounds], predictions: Iterator[TileFields]
+    ) -> Iterator[tuple[PixelBounds, list[TileFields]]]:
+        """Yield each strip of the region, with the fields that cover it and its margin."""
+        owned, grid, reach = region.owned, region.grid, margin(self.spec, self.settings)
+        arriving = zip(tiles, predictions, strict=True)
+        borders = [y for y in grid.cuts(0, STRIP_TILES) if owned.top < y < owned.bottom]
+        held: dict[PixelBounds, TileFields] = {}
+        for top, bottom in pairwise([owned.top, *borders, owned.bottom]):
+            strip = owned._replace(top=top, bottom=bottom)
+            in_reach = set(grid.tiles(strip.padded(reach)))
+            needed = [tile for tile in tiles if tile in in_reach]
             while needed and needed[-1] not in held:
-                held.update([next(arriving)])
+                tile, fields = next(arriving)
+                held[tile] = fields
             held = {tile: held[tile] for tile in needed}
-            yield band, [patch for patch in held.values() if patch]
+            yield strip, list(held.values())
+
+    def _fit(self, mosaics: dict[int, Cells], strip: PixelBounds, scale: Pass) -> Ellipses:
+        """Fit an ellipse to each peak in the strip, and keep those of the pass's lengths."""
+        parts = [Ellipses.none()]
+        for stride, mosaic in mosaics.items():
+            is_high = mosaic.values >= self._min_peaks[mosaic.channels]
+            may_peak = is_high & mosaic.inside(strip, stride)
+            if may_peak.any():
+                parts.append(self._fitters[stride](mosaic, stride * scale.reduction, may_peak))
+        ellipses = Ellipses.concat(parts)
+        return ellipses[scale.in_length_range(ellipses.lengths)]
+
+    def _refine(self, candidates: Ellipses, region: Region) -> Ellipses:
+        """Run the loupe, if there is one, while the strip's pixels are still cached."""
+        if self._loupe is None:
+            return candidates
+        return self._loupe.refine(candidates, region, self.tiles.reader)
+
+    def _fields_to_keep(
+        self, mosaics: dict[int, Cells], strip: PixelBounds, scale: Pass
+    ) -> dict[int, Cells]:
+        """Select the cells for ``--fields``: those that vote for objects of the pass's lengths."""
+        kept: dict[int, Cells] = {}
+        if not self.settings.keeps_fields:
+            return kept
+        for stride, mosaic in mosaics.items():
+            cell_size = stride * scale.reduction
+            if self.spec.layout.has_edges:
+                is_shown = scale.in_length_range(Ellipses.voted_by(mosaic, cell_size).lengths)
+            else:  # with no votes, lengths are unknown
+                is_shown = np.full(len(mosaic.rows), scale.reduction == 1)
+            kept[cell_size] = mosaic.take(is_shown & mosaic.inside(strip, stride))
+        return kept
+
+    def _footprints(self, region: Region) -> Footprints:
+        """Outline each source's valid pixels. The finest pass does it for all of them."""
+        if region.scale.reduction > 1:
+            return {}
+        return self.tiles.reader.footprints(region.canvas, region.owned)
+
+
+def _concat_fields(strips: list[dict[int, Cells]]) -> dict[int, Cells]:
+    cell_sizes = dict.fromkeys(size for strip in strips for size in strip)
+    return {
+        size: Cells.concat([strip[size] for strip in strips if size in strip])
+        for size in cell_sizes
+    }

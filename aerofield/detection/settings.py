@@ -1,5 +1,6 @@
 """The choices that shape a scan's result."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,10 +15,17 @@ LEAST_SCORE = 0.01
 """Below this nearly every cell is alive, and nothing found is worth having."""
 MAX_TILE = 4096
 CELL = 16
+"""The coarsest field's stride."""
+FLOOR_FRACTION = 0.33
+"""RFA uses a peak's cells down to about this fraction of its height, so lower ones can go."""
+FLOOR_RANGE = (0.03, 0.15)
+"""Lower, and too much empty land stays alive; higher, and faint objects lose their outskirts."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The validated options that can change what a scan finds. Sizes are in pixels."""
+
     min_score: float | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     tile: int = 416
@@ -40,13 +48,14 @@ class Settings:
         if self.rfa is not None:
             object.__setattr__(self, "rfa", str(parse_rfa(self.rfa)))
         # Tiles must start on whole cells of the coarsest field.
-        object.__setattr__(self, "overlap", -(-self.overlap // CELL) * CELL)
+        object.__setattr__(self, "overlap", math.ceil(self.overlap / CELL) * CELL)
 
     def chosen_rfa(self, spec: ModelSpec) -> Rfa:
+        """Return the fitter that was asked for, or else the model's."""
         return parse_rfa(self.rfa or spec.rfa, spec.layout)
 
     def thresholds(self, spec: ModelSpec) -> Floats:
-        """The least score that is reported, per class."""
+        """Return the least calibrated score that is reported, per class."""
         if self.min_score is not None:
             return np.full(len(spec.layout.classes), max(self.min_score, LEAST_SCORE))
         return np.array(
@@ -54,10 +63,12 @@ class Settings:
         )
 
     def peak_thresholds(self, spec: ModelSpec) -> Floats:
-        """Per class, the height of the lowest peak that could be reported on its own."""
+        """Return, per class, the height of the lowest peak that could be reported on its own."""
         return np.maximum(spec.score_calibration.undo(self.thresholds(spec)), LEAST_SCORE)
 
     def floor(self, spec: ModelSpec) -> float:
-        """The height under which a cell of the Center Field is taken for zero."""
-        least = self.peak_thresholds(spec).min()
-        return float(np.clip(0.33 * least, min(0.8 * least, 0.03), 0.15))
+        """Return the height under which a cell of the Center Field is taken for zero."""
+        lowest_peak = self.peak_thresholds(spec).min()
+        low, high = FLOOR_RANGE
+        # The floor stays under the lowest peak, however low that is.
+        return float(np.clip(FLOOR_FRACTION * lowest_peak, min(0.8 * lowest_peak, low), high))

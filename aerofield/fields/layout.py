@@ -38,21 +38,27 @@ class SizeRange:
     max_size: float | None = None
 
     def holds(self, size: Floats) -> Bools:
+        """Whether each size (n,), in pixels, is in the range."""
         return (size >= self.min_size) & (size < (self.max_size or np.inf))
 
 
 @dataclass(frozen=True)
 class FieldLayout:
+    """A network's classes, its strides, and the channels of the field at each stride."""
+
     classes: tuple[ObjectClass, ...]
     bands: tuple[SizeRange, ...] = (
         SizeRange(4, 0, 36),
         SizeRange(8, 28, 100),
         SizeRange(16, 80, None),
     )
+    """The size ranges, finest stride first."""
     alpha: float = 2.5
     """How steeply the Center Field falls (Eq. 3)."""
     has_edges: bool = True
+    """Whether there is an Edge Field."""
     has_softmax: bool = False
+    """Whether the classes compete in a softmax, rather than each having a sigmoid."""
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "FieldLayout":
@@ -64,22 +70,27 @@ class FieldLayout:
 
     @property
     def names(self) -> list[str]:
+        """The classes' names, in the order of their channels."""
         return [kind.name for kind in self.classes]
 
     @property
     def strides(self) -> list[int]:
+        """Each field's stride, in pixels a cell."""
         return [band.stride for band in self.bands]
 
     @property
     def has_front(self) -> Bools:
+        """Per class: whether it gets a heading."""
         return np.array([kind.has_front for kind in self.classes])
 
     @property
     def groups(self) -> Ints:
+        """Per class: the Edge and Direction Field that it votes in."""
         return np.array([kind.group for kind in self.classes])
 
     @property
     def is_round(self) -> Bools:
+        """Per class: whether its box is always upright."""
         return np.array([kind.is_round for kind in self.classes])
 
     @property
@@ -89,19 +100,20 @@ class FieldLayout:
 
     @property
     def channels(self) -> int:
+        """The number of channels in a field."""
         return len(self.classes) + len(self.votes) * int(self.groups.max() + 1) + self.has_softmax
 
     def vote_channels(self, class_ids: Ints) -> Ints:
-        """The channels (n, votes) in which objects of these classes vote."""
+        """Return the channels (n, votes) in which objects of these classes vote."""
         count = len(self.votes)
         return len(self.classes) + count * self.groups[class_ids, None] + np.arange(count)
 
 
 def encode_votes(boxes: Floats, x: Floats, y: Floats, stride: int) -> Floats:
-    """What cells whose middles are at ``x, y`` should say about their boxes."""
+    """Encode boxes (n, 5) as the votes (n, 11) of cells whose middles are at ``x, y`` (n,)."""
     size, angle = sizes(boxes), boxes[:, ANGLE]
-    stretch = np.log(boxes[:, LENGTH] / boxes[:, WIDTH])
+    log_aspect = np.log(boxes[:, LENGTH] / boxes[:, WIDTH])
     once, twice, four_times = ((np.cos(k * angle), np.sin(k * angle)) for k in (1, 2, 4))
     offset = (boxes[:, 0] - x) / size, (boxes[:, 1] - y) / size
-    shape = np.log(size / stride), stretch * twice[0], stretch * twice[1]
+    shape = np.log(size / stride), log_aspect * twice[0], log_aspect * twice[1]
     return np.stack([*offset, *shape, *four_times, *once, *twice], axis=1)

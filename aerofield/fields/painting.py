@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aerofield.boxes import ANGLE, LENGTH, WIDTH, Floats, Ints, Table, ranks, sizes, to_box_frame
-from aerofield.fields.layout import FieldLayout, SizeRange, encode_votes
+from aerofield.boxes import ANGLE, LENGTH, WIDTH, Floats, Ints, Table, ranks, to_box_frame
+from aerofield.fields.layout import encode_votes
 
 
 @dataclass(frozen=True)
 class Strokes(Table):
-    """The cells under each object's ellipse."""
+    """The cells under objects' ellipses, a row for each pair of an object and a cell."""
 
     objects: Ints
     rows: Ints
@@ -19,7 +19,7 @@ class Strokes(Table):
     """The squared elliptical distance of Eq. 4; if lifted, less that of the innermost cell."""
 
     def heights(self, alpha: float) -> Floats:
-        """The Center Field of Eq. 3."""
+        """Return the Center Field's value (n,) at each cell (Eq. 3)."""
         return np.exp(-alpha * np.maximum(self.distances, 0))
 
     def strongest(self, planes: Ints, shape: tuple[int, int]) -> "Strokes":
@@ -29,6 +29,7 @@ class Strokes(Table):
         return self[order[np.unique(cells[order], return_index=True)[1]]]
 
     def votes(self, boxes: Floats, stride: int) -> Floats:
+        """Return what each cell (n, 11) should vote about its object's box."""
         x, y = (self.cols + 0.5) * stride, (self.rows + 0.5) * stride
         return encode_votes(boxes[self.objects], x, y, stride)
 
@@ -63,20 +64,3 @@ def strokes(boxes: Floats, stride: int, shape: tuple[int, int], lift: bool) -> S
 def _distances(ellipses: Floats, rows: Ints, cols: Ints) -> Floats:
     along, across = to_box_frame(ellipses, cols + 0.5, rows + 0.5)
     return (along / ellipses[:, LENGTH]) ** 2 + (across / ellipses[:, WIDTH]) ** 2
-
-
-def paint(
-    boxes: Floats, class_ids: Ints, layout: FieldLayout, band: SizeRange, shape: tuple[int, int]
-) -> Floats:
-    """The field (rows, cols, channels) that a flawless network would give at one stride."""
-    held = band.holds(sizes(boxes))
-    boxes, class_ids = boxes[held], class_ids[held]
-    field = np.zeros((*shape, layout.channels), np.float32)
-    cells = strokes(boxes, band.stride, shape, layout.has_edges)
-    centres = cells.strongest(class_ids, shape)
-    field[centres.rows, centres.cols, class_ids[centres.objects]] = centres.heights(layout.alpha)
-    voters = cells.strongest(layout.groups[class_ids], shape)
-    channels = layout.vote_channels(class_ids[voters.objects])
-    votes = voters.votes(boxes, band.stride)[:, layout.votes]
-    field[voters.rows[:, None], voters.cols[:, None], channels] = votes
-    return field

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from aerofield.boxes import to_quads
 from aerofield.detection import chips
-from aerofield.detection.regions import LONGEST_CLOSEUP
 
 SIDES, ANGLES = st.floats(20, 200), st.floats(-7, 7)
 
@@ -18,7 +17,7 @@ def framed(length, width, angle, is_mirrored=False):
 
 
 @given(SIDES, SIDES, ANGLES, st.booleans(), st.floats(-0.1, 0.1), st.integers(0, 3))
-def test_a_box_comes_back_from_its_closeup_with_its_front(length, width, angle, flip, slip, turns):
+def test_a_box_comes_back_from_its_chip_with_its_front(length, width, angle, flip, slip, turns):
     box, frame = framed(length, width, angle, flip)
     box = chips.quarter_turned(box + np.array([5, -3, 2, 1, slip]), np.array([turns]))
     back = chips.from_chip(chips.to_chip(box, frame), frame)
@@ -42,9 +41,11 @@ def test_a_box_and_its_front_follow_their_pixels(length, width, angle, flip, red
     assert (front - whole) @ [np.cos(seen[4]), np.sin(seen[4])] > 0.15 * seen[2]
 
 
-def test_no_closeup_reaches_beyond_what_its_region_may_read():
-    box, frame = framed(LONGEST_CLOSEUP, LONGEST_CLOSEUP, np.pi / 4)
-    around_any_peak = shapely.Point(box[0, :2]).buffer(1.7 * LONGEST_CLOSEUP).envelope
+def test_no_chip_reaches_beyond_what_its_region_may_read():
+    box, frame = framed(chips.MAX_LENGTH, chips.MAX_LENGTH, np.pi / 4)
+    around_any_peak = (
+        shapely.Point(box[0, :2]).buffer(chips.MAX_REACH - chips.MAX_LENGTH / 4).envelope
+    )
     assert around_any_peak.contains(shapely.Polygon(to_quads(frame)[0]))
 
 

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from aerofield.fields.painting import paint
 from aerofield.runtime.base import Tile
 from aerofield.runtime.tta import VIEWS, TTARuntime
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.mosaic import Cells
-from tests.perfect import LAYOUT
+from tests.perfect import LAYOUT, paint
 
 SIDE, SHIP = 64, LAYOUT.names.index("ship")
 

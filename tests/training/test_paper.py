@@ -6,12 +6,12 @@ import torch
 
 from aerofield.classes import DOTA_CLASSES
 from aerofield.fields.layout import FRONT, SizeRange
-from aerofield.fields.painting import paint
 from aerofield.net.paper_losses import paper_losses
 from aerofield.training.data.sampling import Crop
 from aerofield.training.data.shards import Annotations
 from aerofield.training.data.targets import make_target
 from aerofield.training.recipe import Fields
+from tests.perfect import paint
 
 PAPER = Fields((SizeRange(4),), edges=False, direction_per_class=True)
 SHIP, COURT = 6, 7

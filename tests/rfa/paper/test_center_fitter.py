@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from aerofield.boxes import ANGLE, to_quads
 from aerofield.fields.layout import FRONT, VOTE_CHANNELS
-from aerofield.fields.painting import paint
 from aerofield.models.calibration import sigmoid
 from aerofield.rfa.choice import parse_rfa
 from aerofield.rfa.ellipses import Ellipses
@@ -14,7 +13,7 @@ from aerofield.rfa.paper.center_field import enlarged
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.mosaic import Cells
 from tests.helpers import turn_between
-from tests.perfect import PAPER_SPEC, SPEC, scan_perfectly
+from tests.perfect import PAPER_SPEC, SPEC, paint, scan_perfectly
 
 LAYOUT = PAPER_SPEC.layout
 SHIP = LAYOUT.names.index("ship")
