@@ -40,6 +40,11 @@ class Labels(Table):
     has_heading: Bools
     """Whether the first two corners are the front. If not, no heading is taught or scored."""
 
+    @property
+    def centres(self) -> Floats:
+        """(n, 2) in the scene's own pixels."""
+        return self.quads.mean(axis=1)
+
     @classmethod
     def without_heading(
         cls, corners: Sequence[Sequence[float]], names: Sequence[str], flags: Sequence[int]
@@ -72,6 +77,10 @@ class LabelledScene:
     area: Any = None
     """The polygons, in the scene's pixels, within which it is labelled; None if it all is."""
     metric: Metric = Metric.DOTA
+    points: bool = False
+    """The labels are points: each quad is one point four times, and has no size or angle."""
+    pixel_axes: Floats | None = None
+    """(2, 2): a pixel rightwards and one downwards, as columns in metres; None if unknown."""
 
     def covers(self, quads: Floats) -> Bools:
         """Whether each centre lies in ``area``, which must be set."""

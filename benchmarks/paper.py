@@ -17,8 +17,8 @@ from tables import row
 
 import aerofield
 from aerofield.classes import DOTA_CLASSES
+from aerofield.datasets.images import image_shape
 from aerofield.datasets.read import read_dataset
-from aerofield.datasets.validate import image_shape
 from aerofield.models.modelfile import load_model
 from aerofield.net.fieldnet import build_net
 from aerofield.tiling.grid import TileGrid

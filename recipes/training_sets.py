@@ -23,7 +23,7 @@ from clones import Clone
 from rasterio.io import MemoryFile
 
 from aerofield.classes import DOTA_CLASSES
-from aerofield.datasets.dota import LABELLED_CLASSES_FILE, PATCHES_FILE, read_labels
+from aerofield.datasets.formats.dota import LABELLED_CLASSES_FILE, PATCHES_FILE, read_labels
 from aerofield.labels import Flag, upright_quads
 
 DOTA_LABELS = "cristian20021/Anchor-Free_OBB", "c5ed3459e3"

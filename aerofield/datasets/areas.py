@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from aerofield.datasets.outlines import read_header
+from aerofield.datasets.images import read_header
 from aerofield.errors import OptionError
 from aerofield.labels import Flag, LabelledScene
 from aerofield.tiling.aoi import read_aoi

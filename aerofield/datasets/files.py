@@ -1,12 +1,14 @@
 """Finding a data set's images, subfolders and splits."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from aerofield.errors import DatasetError
+from aerofield.errors import DatasetError, error_summary
 
 IMAGE_SUFFIXES = {".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".webp", ".vrt"}
 SPLIT_NAMES = {
@@ -78,3 +80,35 @@ def choose_split(names: Sequence[str], split: str, where: Path) -> str:
     if not names_split(name, split) and any(names_split(name, other) for other in SPLIT_NAMES):
         log.warning("%s has no %s split, so %s is used", where, split, name)
     return name
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError as error:
+        raise DatasetError(
+            f"Cannot read {path} ({error_summary(error)}): save it as UTF-8"
+        ) from error
+    except OSError as error:
+        raise DatasetError(f"Cannot read {path} ({error.strerror}): check the path") from error
+
+
+def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, stripped, with the numbers that an editor gives them."""
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if line.strip():
+            yield number, line.strip()
+
+
+def finite_numbers(words: Sequence[Any], count: int) -> list[float]:
+    numbers = [float(word) for word in words]
+    if len(numbers) != count or not all(map(math.isfinite, numbers)):
+        raise ValueError(words)
+    return numbers
+
+
+def whole_number(word: Any) -> int:
+    """Arrays and spreadsheets write 3 as 3.0."""
+    if not (number := float(word)).is_integer() or not 0 <= number < 2**63:
+        raise ValueError(word)
+    return int(number)

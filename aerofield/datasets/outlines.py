@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import shapely
@@ -10,12 +9,7 @@ import shapely
 from aerofield.boxes import Floats, Ints, Shapes
 from aerofield.geo.crs import antimeridian_copies, reproject
 from aerofield.tiling.grid import PixelBounds
-from aerofield.tiling.raster.source import ReadOptions, Source, describe
-
-
-def read_header(image: Path) -> Source:
-    """A scene's size and georeference, even if it does not say which bands are its colours."""
-    return describe(str(image), ReadOptions(bands=(1,)))
+from aerofield.tiling.raster.source import Source
 
 
 def split_outlines(geometries: Shapes) -> tuple[Shapes, Ints, Counter[str]]:

@@ -4,10 +4,12 @@ from pathlib import Path
 from types import ModuleType
 
 from aerofield.class_names import unify_class_names
-from aerofield.datasets import coco, dota, voc, yolo
 from aerofield.datasets.files import choose_split, entries, names_split
+from aerofield.datasets.formats import coco, dota, voc, yolo
+from aerofield.datasets.inputs import Data, LabelSource, as_names, label_paths
 from aerofield.datasets.validate import report_faults, validate_labels
-from aerofield.errors import DatasetError
+from aerofield.datasets.vector import read_vector_labels
+from aerofield.errors import DatasetError, OptionError
 from aerofield.labels import LabelledScene
 
 FORMATS = ((dota, yolo), (voc, coco))
@@ -58,3 +60,21 @@ def _find_parts(folder: Path) -> dict[str, ModuleType]:
                 return found
             level = [entry for path in level for entry in entries(path) if entry.is_dir()]
     return {}
+
+
+def read_labelled_scenes(
+    data: Data,
+    split: str,
+    labels: "LabelSource | None" = None,
+    class_column: str | None = None,
+    heading_column: str | None = None,
+) -> list[LabelledScene]:
+    if labels is not None:
+        return read_vector_labels(
+            as_names(data), label_paths(labels)[0], class_column, heading_column
+        )
+    if class_column or heading_column:
+        raise OptionError("--class-column and --heading-column describe --labels: give that too")
+    return unify_class_names(
+        [s for name in as_names(data) for s in read_dataset(Path(name), split)]
+    )

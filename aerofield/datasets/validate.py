@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from aerofield.boxes import Floats
+from aerofield.datasets.images import image_shape
 from aerofield.labels import Flag, LabelledScene
 
 LEFT_OUT = {
@@ -20,16 +21,6 @@ LEFT_OUT = {
 REPAIRED = "repaired"
 
 log = logging.getLogger(__name__)
-
-
-def image_shape(image: Path) -> tuple[int, int]:
-    from aerofield.tiling.raster.gdal import (
-        open_raster,
-        reading,  # training from shards has no GDAL
-    )
-
-    with reading(str(image)), open_raster(str(image)) as dataset:
-        return dataset.height, dataset.width
 
 
 def validate_labels(scene: LabelledScene) -> LabelledScene:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from aerofield.boxes import Ints
 from aerofield.class_names import unify_class_names
+from aerofield.datasets.images import find_images, read_header
 from aerofield.datasets.outlines import (
     fractions_inside,
     near_scene,
-    read_header,
     split_outlines,
     to_quads_on,
 )
@@ -26,8 +26,6 @@ from aerofield.geo.georeference import Georeference
 from aerofield.geo.vector_io import crs_on, read_objects
 from aerofield.labels import Flag, LabelledScene, Labels
 from aerofield.tiling.grid import PixelBounds
-from aerofield.tiling.raster.gdal import is_remote
-from aerofield.tiling.raster.inputs import find_scenes
 from aerofield.tiling.raster.source import Source
 
 LEAST_SHARE = 0.7
@@ -84,13 +82,7 @@ def read_vector_labels(
     faults.update(off_scene=int(np.sum(~is_placed)), no_class=int(np.sum(~is_named)))
     labelled[0] = replace(labelled[0], faults=faults)
     report_faults(labelled, labels)
-    return unify_class_names(labelled)
-
-
-def find_images(scenes: Sequence[str | Path]) -> list[Path]:
-    if any(map(is_remote, found := find_scenes(map(str, scenes)))):
-        raise DatasetError("This command takes scenes as files, not addresses: download them first")
-    return list(map(Path, found))
+    return mark_upright(unify_class_names(labelled))
 
 
 def _is_unplaced(source: Source) -> bool:
@@ -115,3 +107,14 @@ def _owners(names: NDArray[np.str_], sources: list[Source], labels: Path) -> Int
             "on: give one image, or put each label's file name in a column 'scene'"
         )
     return owners
+
+
+def mark_upright(scenes: Sequence[LabelledScene]) -> list[LabelledScene]:
+    """Rectangles that were all dragged along the map's axes say nothing of an object's angle."""
+    labels = Labels.concat([scene.labels for scene in scenes])
+    sides = labels.quads[:, 1] - labels.quads[:, 0]
+    skews = np.angle((sides[:, 0] + 1j * sides[:, 1]) ** 4) / 4
+    # A map in another CRS turns them all a little, and alike.
+    usual = np.median(skews)
+    is_upright = abs(usual) < np.radians(4) and np.mean(abs(skews - usual) < 0.005) > 0.95
+    return [replace(s, upright=bool(is_upright and not labels.has_heading.any())) for s in scenes]

@@ -10,8 +10,9 @@ import shapely
 
 from aerofield.datasets.areas import within_aoi
 from aerofield.datasets.files import by_stem
-from aerofield.datasets.given import Data, read_labelled_scenes
-from aerofield.datasets.outlines import read_header
+from aerofield.datasets.images import read_header
+from aerofield.datasets.inputs import Data
+from aerofield.datasets.read import read_labelled_scenes
 from aerofield.datasets.validate import count_faults
 from aerofield.errors import OptionError
 from aerofield.evaluation.detection_files import read_detections
@@ -21,7 +22,7 @@ from aerofield.evaluation.verdicts import list_matches
 from aerofield.export.scene_layers import SceneRows
 from aerofield.labels import LabelledScene
 from aerofield.metrics.own_metric import count_labels, match_scenes, metric_of, summarise_scenes
-from aerofield.metrics.scores import NO_CLAIMS, Matches
+from aerofield.metrics.scores import NO_PREDICTIONS, Matches
 from aerofield.scanning.options import ScanOptions
 from aerofield.tiling.raster.inputs import short_names
 
@@ -80,7 +81,7 @@ def evaluate(
         predictions = scan_scenes(scenes, ScanOptions(**fixed | options), stated_gsd)
     else:
         by_name = read_detections(Path(detections), {i.stem: i for i in by_stem(images).values()})
-        predictions = [by_name.get(scene.image.stem, NO_CLAIMS) for scene in scenes]
+        predictions = [by_name.get(scene.image.stem, NO_PREDICTIONS) for scene in scenes]
 
     matches = match_scenes(predictions, scenes)
     scores = {"metric": metric.value} | summarise_scenes(matches, scenes, counts, metric)

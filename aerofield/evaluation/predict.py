@@ -10,7 +10,7 @@ from aerofield.boxes import front_angles, to_quads
 from aerofield.datasets.areas import clip_to_labelled_area
 from aerofield.errors import SceneError
 from aerofield.labels import LabelledScene
-from aerofield.metrics.scores import NO_CLAIMS, Predictions
+from aerofield.metrics.scores import NO_PREDICTIONS, Predictions
 from aerofield.models.modelfile import load_model
 from aerofield.scanning.checkpoint import Checkpoint
 from aerofield.scanning.execution import execute
@@ -46,4 +46,4 @@ def scan_scenes(
             predictions[canvas.sources[0].path] = Predictions(
                 quads, names, objects.scores, headings, objects.heading_conf
             )
-    return [predictions.get(str(scene.image.absolute()), NO_CLAIMS) for scene in scenes]
+    return [predictions.get(str(scene.image.absolute()), NO_PREDICTIONS) for scene in scenes]

@@ -48,7 +48,7 @@ class Predictions(Table):
     """NaN where it is not known."""
 
 
-NO_CLAIMS = Predictions(np.empty((0, 4, 2)), np.empty(0, str), *np.empty((3, 0)))
+NO_PREDICTIONS = Predictions(np.empty((0, 4, 2)), np.empty(0, str), *np.empty((3, 0)))
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from aerofield.datasets.given import Data, as_names, read_labelled_scenes
-from aerofield.datasets.read import find_splits
-from aerofield.datasets.vector import find_images
+from aerofield.datasets.images import find_images
+from aerofield.datasets.inputs import Data, as_names
+from aerofield.datasets.read import find_splits, read_labelled_scenes
 from aerofield.labels import LabelledScene, Labels
 from aerofield.patches.folder import check_folder, replacing_folder
 from aerofield.patches.layout import PatchGrid

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from aerofield.datasets.dota import LABELLED_CLASSES_FILE, PATCHES_FILE
 from aerofield.datasets.files import entries
+from aerofield.datasets.formats.dota import LABELLED_CLASSES_FILE, PATCHES_FILE
 from aerofield.errors import OutputError
 from aerofield.files import remove_stale_drafts, staging_dir
 from aerofield.patches.output import INDEX_FILE

@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 from tqdm import tqdm
 
-from aerofield.datasets import dota_writing
+from aerofield.datasets.formats import dota
 from aerofield.errors import SceneError
 from aerofield.export.scene_layers import SceneRows, write_scene_layers
 from aerofield.export.style import patches_style
@@ -49,7 +49,7 @@ def write_patches(
     stems = _stems(names)
     scenes = [
         Scene(scene, describe(path := str(scene.image), reading), names[path], stems[path])
-        for scene in dota_writing.start_folder(folder, labelled)
+        for scene in dota.start_folder(folder, labelled)
     ]
     cores = usable_cores()
     sheets = ((scene, sheet) for scene in scenes for sheet in grid.sheets(scene.source.shape))
@@ -94,7 +94,7 @@ def _write_sheet(
         own = labels.within(patch)
         file = f"{stem}__1__{patch.left}___{patch.top}"  # as DOTA_devkit's merging expects
         (folder / "images" / f"{file}.tif").write_bytes(content)
-        text = dota_writing.label_text(own, labelled.gsd)
+        text = dota.label_text(own, labelled.gsd)
         (folder / "labelTxt" / f"{file}.txt").write_text(text, "utf-8", newline="")
         files.append(f"images/{file}.tif")
         numbers.append((*patch, len(own), np.sum(own.flags == Flag.CUT)))

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from aerofield.datasets.given import Data, as_names
+from aerofield.datasets.inputs import Data, as_names
 from aerofield.errors import DatasetError, OutputError
 from aerofield.files import check_output, digest
 from aerofield.models.modelfile import SUFFIX, Model, load_model, write_model

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from aerofield.datasets.outlines import read_header
+from aerofield.datasets.images import read_header
 from aerofield.export import formats
 from aerofield.export.scene_layers import SceneRows, write_scene_layers
 from aerofield.export.style import GROUND_USES, ground_style

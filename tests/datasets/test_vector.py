@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aerofield.boxes import to_quads
-from aerofield.datasets.outlines import read_header, to_quads_on
+from aerofield.datasets.images import read_header
+from aerofield.datasets.outlines import to_quads_on
 from aerofield.datasets.vector import read_vector_labels
 from aerofield.errors import DatasetError
 from aerofield.geo.crs import WGS84

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rasterio.control import GroundControlPoint
 
 import aerofield
-from aerofield.datasets.outlines import read_header
+from aerofield.datasets.images import read_header
 from aerofield.datasets.read import read_dataset
 from aerofield.patches.layout import PatchGrid
 from tests.datasets.samples import DOTA, IMAGE, NAMES, QUADS, VOC, on_map, saved, write_files

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aerofield.boxes import ANGLE, from_quads, to_quads
-from aerofield.datasets.dota import read_labels
+from aerofield.datasets.formats.dota import read_labels
 from aerofield.metrics.matching import Verdict, best_overlaps
 from tests.helpers import SHARED, needs_shared, turn_between
 from tests.perfect import LAYOUT, scan_perfectly

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import aerofield
 from aerofield.boxes import to_quads
 from aerofield.classes import DOTA_CLASSES, ObjectClass
+from aerofield.datasets.vector import mark_upright
 from aerofield.demo.scene import CRS, GSD, NORTH, WEST
 from aerofield.fields.layout import FieldLayout
 from aerofield.labels import Flag, LabelledScene, Labels
@@ -25,7 +26,7 @@ from aerofield.training.data import packing, sampling
 from aerofield.training.data.plan import DataSources, plan_data
 from aerofield.training.data.sampling import CropSampler
 from aerofield.training.data.shards import Shards
-from aerofield.training.data.suiting import infer_classes, infer_gsd, mark_upright
+from aerofield.training.data.suiting import infer_classes, infer_gsd
 from aerofield.training.init_weights import init_weights
 from aerofield.training.recipe import Recipe, default_recipe
 from tests.helpers import ROOT, refusal, run

@@ -7,14 +7,13 @@ from typing import Any
 
 from aerofield.classes import DOTA_CLASSES
 from aerofield.datasets.areas import within_aoi
-from aerofield.datasets.given import read_labelled_scenes
-from aerofield.datasets.read import find_splits
+from aerofield.datasets.read import find_splits, read_labelled_scenes
 from aerofield.files import digest, file_signature
 from aerofield.labels import LabelledScene
 from aerofield.models.spec import ModelSpec
 from aerofield.tiling.raster.source import ReadOptions, Source, describe
 from aerofield.training.data.split import LEAST_TO_HOLD_OUT, hold_out, near_labels
-from aerofield.training.data.suiting import infer_classes, infer_gsd, mark_upright
+from aerofield.training.data.suiting import infer_classes, infer_gsd
 from aerofield.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -65,7 +64,7 @@ def plan_data(given: DataSources, recipe: Recipe, base: ModelSpec | None) -> Dat
 
 def _drawn(given: DataSources) -> tuple[list[LabelledScene], list[LabelledScene]]:
     columns = given.class_column, given.heading_column
-    scenes = mark_upright(read_labelled_scenes(given.data, "train", given.labels, *columns))
+    scenes = read_labelled_scenes(given.data, "train", given.labels, *columns)
     scenes = near_labels(scenes) if given.aoi is None else within_aoi(scenes, given.aoi)
     learnt, held_out = hold_out(scenes)
     if learnt and not held_out:

@@ -8,7 +8,7 @@ import shapely
 
 from aerofield.boxes import Floats, Ints, from_quads, long_sides
 from aerofield.datasets.areas import within
-from aerofield.datasets.outlines import read_header
+from aerofield.datasets.images import read_header
 from aerofield.geo.crs import WGS84, is_on_earth, reproject, unwrap_longitudes
 from aerofield.geo.georeference import Georeference
 from aerofield.labels import Flag, LabelledScene

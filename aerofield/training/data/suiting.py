@@ -52,17 +52,6 @@ def infer_classes(
     return tuple(classes)
 
 
-def mark_upright(scenes: Sequence[LabelledScene]) -> list[LabelledScene]:
-    """Rectangles that were all dragged along the map's axes say nothing of an object's angle."""
-    labels = Labels.concat([scene.labels for scene in scenes])
-    sides = labels.quads[:, 1] - labels.quads[:, 0]
-    skews = np.angle((sides[:, 0] + 1j * sides[:, 1]) ** 4) / 4
-    # A map in another CRS turns them all a little, and alike.
-    usual = np.median(skews)
-    is_upright = abs(usual) < np.radians(4) and np.mean(abs(skews - usual) < 0.005) > 0.95
-    return [replace(s, upright=bool(is_upright and not labels.has_heading.any())) for s in scenes]
-
-
 def infer_gsd(
     spec: ModelSpec, scenes: Sequence[LabelledScene], gsds: Sequence[float | None]
 ) -> ModelSpec:

@@ -9,8 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from aerofield.datasets.files import choose_split, entries, files_in, names_split, subfolder
-from aerofield.datasets.text import finite_numbers, read_text
+from aerofield.datasets.files import (
+    choose_split,
+    entries,
+    files_in,
+    finite_numbers,
+    names_split,
+    read_text,
+    subfolder,
+)
 from aerofield.errors import DatasetError
 from aerofield.labels import CocoLabels, Flag, LabelledScene, Metric, upright_quads
 

@@ -12,9 +12,10 @@ from aerofield.datasets.files import (
     choose_split,
     files_in,
     files_under,
+    finite_numbers,
+    numbered_lines,
     subfolder,
 )
-from aerofield.datasets.text import finite_numbers, numbered_lines
 from aerofield.errors import DatasetError, error_summary
 from aerofield.labels import Flag, LabelledScene, Labels, Metric, upright_corners
 

@@ -15,10 +15,13 @@ from aerofield.datasets.files import (
     entries,
     files_in,
     files_under,
+    finite_numbers,
+    numbered_lines,
+    read_text,
     subfolder,
+    whole_number,
 )
-from aerofield.datasets.text import finite_numbers, numbered_lines, read_text, whole_number
-from aerofield.datasets.validate import image_shape
+from aerofield.datasets.images import image_shape
 from aerofield.errors import DatasetError
 from aerofield.labels import Flag, LabelledScene, Labels, upright_corners
 
