@@ -11,7 +11,8 @@ from aerofield.classes import DOTA_CLASSES
 from aerofield.errors import ModelError
 from aerofield.fields.layout import FieldLayout
 from aerofield.models.modelfile import load_model, write_model
-from aerofield.models.spec import NetConfig, with_tuples
+from aerofield.models.spec import NetConfig
+from aerofield.models.typed_json import from_json
 from aerofield.net.fieldnet import FieldNet, build_net, pack_model
 from tests.helpers import confident, share_kept
 
@@ -44,8 +45,8 @@ def test_a_file_of_format_1_opens_whole(tmp_path):
         "gsd_range": [0.2, 0.4], "max_gsd": 5.0, "thresholds": {"ship": 0.6},
         "int8_ranges": {}, "licence": "Mine", "training": {"steps": 3},
     }  # fmt: skip
-    config = NetConfig(**with_tuples(net), head_kernels=(3,))
-    weights = FieldNet(config, FieldLayout.from_dict(saved["layout"])).state_dict()
+    config = from_json(NetConfig, net | {"head_kernels": [3]})
+    weights = FieldNet(config, from_json(FieldLayout, saved["layout"])).state_dict()
     arrays = {name: tensor.numpy() for name, tensor in weights.items()}
     save_file(arrays, tmp_path / "old.safetensors", {"aerofield": json.dumps(saved)})
     model = load_model(tmp_path / "old.safetensors")
