@@ -11,10 +11,11 @@ if TYPE_CHECKING:
     from aerofield.evaluation.api import evaluate
     from aerofield.patches.api import tile
     from aerofield.reporting.api import report
+    from aerofield.reporting.notebook import show
     from aerofield.scanning.api import scan
     from aerofield.training.api import train
 
-__all__ = ["AerofieldError", "count", "evaluate", "report", "scan", "tile", "train"]
+__all__ = ["AerofieldError", "count", "evaluate", "report", "scan", "show", "tile", "train"]
 
 # Imported on first use: `--help` must not wait for GDAL, nor a scan for Torch.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "evaluate": "evaluation.api",
     "count": "counting.api",
     "report": "reporting.api",
+    "show": "reporting.notebook",
     "tile": "patches.api",
 }
 

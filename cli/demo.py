@@ -12,7 +12,7 @@ from aerofield.cli import options
 @options.overwrite
 @options.quiet
 def demo(output: str, overwrite: bool, quiet: bool) -> None:
-    """Draw a scene, scan it with the real model, and leave a GeoPackage and a picture."""
+    """Draw a scene, scan it with the real model, and leave a GeoPackage and a report."""
     from aerofield.demo.run import run_demo
 
     click.echo(run_demo(Path(output), overwrite, progress=not quiet))

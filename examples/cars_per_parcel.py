@@ -1,25 +1,30 @@
-"""Count the cars on each parcel. A parcel that was not wholly scanned gets null, not zero.
+"""Count the cars on each parcel, and give their total an interval once plots have been checked.
 
-python examples/cars_per_parcel.py DETECTIONS.gpkg PARCELS OUT.gpkg
+python examples/cars_per_parcel.py SCENE PARCELS FOLDER
+
+Run it, check plots in FOLDER/report.html, save the checks as FOLDER/checks.json, and run it again.
 """
 
 import sys
+from pathlib import Path
 
-import geopandas
+import aerofield
 
 
-def main(scan: str, parcel_file: str, output: str) -> None:
-    cars = geopandas.read_file(scan, layer="detections", where="label = 'small-vehicle'")
-    coverage = geopandas.read_file(scan, layer="coverage", where="status = 'scanned'")
-    parcels = geopandas.read_file(parcel_file)
-    outlines = parcels.geometry.to_crs(cars.crs)
-
-    centres = geopandas.GeoSeries.from_xy(cars.lon, cars.lat, crs=4326).to_crs(cars.crs)
-    holders, _ = centres.sindex.query(outlines, predicate="contains")
-    counts = parcels.index[holders].value_counts().reindex(parcels.index, fill_value=0)
-    is_scanned = outlines.covered_by(coverage.union_all())
-    parcels["cars"] = counts.astype("Int64").where(is_scanned)
-    parcels.to_file(output, layer="cars_per_parcel")
+def main(scene: str, parcels: str, folder: str) -> None:
+    """Scan the parcels unless that is done, then write the table and the report."""
+    cars, checks = Path(folder, "cars.gpkg"), Path(folder, "checks.json")
+    if not cars.exists():
+        cars.parent.mkdir(parents=True, exist_ok=True)
+        aerofield.scan(scene, cars, aoi=parcels, classes=["small-vehicle"])
+    checked = checks if checks.exists() else None
+    table, page = Path(folder, "parcels.gpkg"), Path(folder, "report.html")
+    print(aerofield.count(cars, table, by=parcels, checks=checked, overwrite=True))
+    print(
+        aerofield.report(
+            cars, page, by=parcels, checks=checked, title="Cars per parcel", overwrite=True
+        )
+    )
 
 
 if __name__ == "__main__":

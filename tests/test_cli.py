@@ -124,4 +124,10 @@ def test_the_demo_finds_what_it_drew(tmp_path):
     printed = run("demo", "-o", tmp_path / "demo").stdout
     assert "drawn, not photographed" in printed
     assert all(line in printed for line in ("5  plane", "6  storage-tank", "4  tennis-court"))
-    assert {file.suffix for file in (tmp_path / "demo").iterdir()} == {".tif", ".gpkg", ".png"}
+    assert {file.suffix for file in (tmp_path / "demo").iterdir()} == {
+        ".tif",
+        ".gpkg",
+        ".png",
+        ".html",
+    }
+    assert "report.html" in printed.splitlines()[-1]

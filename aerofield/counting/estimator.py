@@ -17,7 +17,7 @@ import numpy as np
 from aerofield.boxes import Floats, Ints
 
 CONFIDENCE = 0.95
-RESAMPLES = 10_000
+RESAMPLES = 4000
 WORSE_THAN_SEEN = 2
 """The imagined plot's misses exceed the worst that were seen this many times. At 1, ten plots of
 DOTA's vehicles gave intervals that were too low too often."""

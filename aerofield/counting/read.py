@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas
@@ -25,7 +26,7 @@ from aerofield.geo.crs import WGS84, is_on_earth, parse_crs, same_crs
 from aerofield.geo.vector_io import choose_layer
 from aerofield.geo.vector_paths import readable
 
-Found = str | os.PathLike[str] | GeoDataFrame
+Found: TypeAlias = str | os.PathLike[str] | GeoDataFrame
 
 NUMBERS = ("id", "score", "heading_deg", "axis_deg", "length_m", "width_m")
 COLUMNS = ("label", "scene", "cut", *NUMBERS)

@@ -49,7 +49,8 @@ class Frame:
         axes = ground_offsets(origin[None], origin + step * np.eye(2), crs).T / step * (metres or 1)
         # Turned by the grid's convergence alone, so that imagery keeps its upright edges.
         turn = (math.degrees(math.atan2(axes[1, 0], axes[0, 0])) + 45) % 90 - 45
-        linear = Affine.scale(1, -1) @ Affine.rotation(-turn) @ Affine(*axes[0], 0, *axes[1], 0)
+        (a, b), (d, e) = axes.tolist()
+        linear = Affine.scale(1, -1) @ Affine.rotation(-turn) @ Affine(a, b, 0, d, e, 0)
         north = turn if is_on_earth(crs) else None
         x, y = origin.tolist()
         return cls(linear @ Affine.translation(-x, -y), crs, (x, y), metres is not None, north)

@@ -3,6 +3,7 @@
 import math
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import shapely
@@ -24,7 +25,7 @@ from aerofield.geo.crs import (
 )
 from aerofield.geo.vector_io import read_objects
 
-Zones = str | os.PathLike[str] | GeoDataFrame | GeoSeries
+Zones: TypeAlias = str | os.PathLike[str] | GeoDataFrame | GeoSeries
 
 MAX_CELLS = 2_000_000
 TRUE_SCALE = 0.01

@@ -1,6 +1,5 @@
 """``aerofield.report``."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ from aerofield.reporting.about import about
 from aerofield.reporting.content import Content
 from aerofield.reporting.imagery import find_imagery, missing_imagery
 from aerofield.reporting.page import render
-from aerofield.reporting.tables import class_figures, zone_table
+from aerofield.reporting.tables import zone_table
 
 MAX_BYTES = 24_000_000
 MAP_PIXELS = 20e6
@@ -82,17 +81,17 @@ def report(
     Raises:
         AerofieldError: An input cannot be used, or the output cannot be written.
     """
-    path, given = Path(output), imagery_paths(imagery)
+    path = Path(output)
     if path.suffix.lower() not in (".html", ".htm"):
         raise OutputError(f"A report is a web page: end {path} with .html")
     if not 0 <= plots <= MAX_PLOTS or seed < 0:
         raise OptionError(f"--plots takes a number from 0 to {MAX_PLOTS}, and --seed 0 or more")
-    check_output(path, overwrite, input_files(found, by, checks, *given))
+    check_output(path, overwrite, input_files(found, by, checks))
 
     whole = read_scan(found)
     summary = count_scan(whole, by=by, grid=grid, classes=classes, checks=checks)
     scan = whole.of_classes(classes)
-    sites = find_imagery(scan, find_sites(scan), given)
+    sites = find_imagery(scan, find_sites(scan), imagery)
     zones = zone_table(summary.table, scan) if summary.zones else None
     missing = missing_imagery(sites)
 
@@ -102,13 +101,9 @@ def report(
     # A sample must be able to fall on any of the scanned ground.
     if plots and scan.classes and scan.coverage is not None and not missing:
         content.add_plots(plots, seed, Path(checks) if checks else None)
-    figures = class_figures(scan)
     warnings = [*([missing] if missing else []), *summary.notes]
-    context = {
+    context = content.context() | {
         "title": title or Path(scan.name).stem,
-        "data": content.data | {"classes": [{"name": k.name, "colour": k.colour} for k in figures]},
-        "map_notes": content.map_notes,
-        "classes": figures,
         "summary": summary,
         "zones": zones,
         "about": about(scan),
@@ -127,9 +122,3 @@ def report(
         plots=len(content.data["plots"]),
         notes=[*warnings[:1], *remedy, *warnings[1:]],
     )
-
-
-def imagery_paths(imagery: PathLike | Sequence[PathLike]) -> list[str]:
-    """One scene or several, as a list."""
-    listed = [imagery] if isinstance(imagery, str | os.PathLike) else imagery
-    return [os.fspath(scene) for scene in listed]

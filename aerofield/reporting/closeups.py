@@ -50,7 +50,8 @@ def describe_plots(
         size = high - low + 2 * margin
         # Small plots are enlarged here, since a browser would do it less sharply.
         step = max(site.pixel / 2, size.max() / PLOT_PIXELS)
-        view = View(site, *(low - margin), step, *np.ceil(size / step).astype(int).tolist())
+        (left, top), (width, height) = low - margin, np.ceil(size / step).astype(int).tolist()
+        view = View(site, left, top, step, width, height)
         near = site.rows[shapely.intersects_xy(view.box, site.frame.points(centres[site.rows]))]
         quads = view.pixels(site.frame.points(objects.corners(scan, near)))
         is_own = plots.holders[near] == plot

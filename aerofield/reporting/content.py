@@ -16,6 +16,7 @@ from aerofield.reporting.imagery import ImagedSite
 from aerofield.reporting.objects import Json
 from aerofield.reporting.overview import Overview
 from aerofield.reporting.pictures import Album
+from aerofield.reporting.tables import class_figures
 
 MAP_OBJECTS, CLOSE_UPS, PLOT_OBJECTS = 30_000, 900, 15_000
 
@@ -31,6 +32,13 @@ class Content:
         self.album = Album()
         self.data: Json = {"sites": [], "objects": [], "zones": [], "gallery": [], "plots": []}
         self.map_notes: list[str] = []
+
+    def context(self) -> dict[str, object]:
+        """What every template needs."""
+        figures = class_figures(self._scan)
+        kinds = [{"name": kind.name, "colour": kind.colour} for kind in figures]
+        data = self.data | {"classes": kinds}
+        return {"data": data, "classes": figures, "map_notes": self.map_notes}
 
     def add_map(self, pixels: float, zones: GeoSeries | None = None) -> None:
         """The overview, with about ``pixels`` of imagery."""
@@ -55,7 +63,7 @@ class Content:
             )
         reduction = max(site.pop("reduction") for site in self.data["sites"])
         if reduction > 1.5 and any(site.sources for site in overview.sites):
-            notes.append(f"Its imagery is reduced {reduction:.0f} times.")
+            notes.append(f"The imagery is reduced {reduction:.0f} times here.")
 
     def add_gallery(self) -> None:
         """Close-ups of objects that are on the map and whose imagery was found."""

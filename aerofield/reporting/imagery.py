@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from aerofield.boxes import Floats
+from aerofield.counting.api import PathLike
 from aerofield.counting.saved import SavedScan
 from aerofield.counting.sites import Site
 from aerofield.errors import SceneError
@@ -34,13 +35,16 @@ class ImagedSite(Site):
     """Its scenes that were not found."""
 
 
-def find_imagery(scan: SavedScan, sites: Sequence[Site], given: Sequence[str]) -> list[ImagedSite]:
+def find_imagery(
+    scan: SavedScan, sites: Sequence[Site], given: PathLike | Sequence[PathLike]
+) -> list[ImagedSite]:
     """Give each site its rasters.
 
     A given raster stands for the scene of its name. One with another name, such as a mosaic made
     since, stands for the scenes that are not found, wherever it covers them.
     """
-    paths = find_scenes(given) if given else []
+    listed = [given] if isinstance(given, str | os.PathLike) else given
+    paths = find_scenes(map(os.fspath, listed)) if listed else []
     by_name = {tail: path for path in paths for tail in _tails(path)}
     names = {name for site in sites for name in site.scenes}
     used = {by_name[name] for name in names & by_name.keys()}

@@ -20,7 +20,7 @@ from aerofield.reporting.pictures import Album, View
 TILE = 1024
 MAX_SITES, MAX_ZONE_VERTICES = 1000, 60_000
 LEAST_FILL = 0.05
-"""Sites that fill less of the map than this would be specks on it, and are set side by side."""
+"""Sites that fill less of a square map than this would be specks on it, and are set side by side."""
 GUTTER, ASPECT = 0.08, 1.6
 """Of sites set side by side: the gap, as a share of a typical side; and the whole's shape."""
 
@@ -44,9 +44,10 @@ class Overview:
         unit = min(site.pixel for site in shown)
         origins = shown[0].frame.points(np.array([site.frame.origin for site in shown]))
         boxes = shapely.box(*(bounds + origins[:, None]).reshape(-1, 4).T)
+        extent = np.ptp(shapely.get_coordinates(boxes), axis=0).max()
         is_true_map = len(shown) == 1 or (
             is_on_earth(scan.crs)
-            and shapely.area(boxes).sum() > LEAST_FILL * shapely.multipolygons(boxes).envelope.area
+            and shapely.area(boxes).sum() > LEAST_FILL * extent**2
             and shapely.area(boxes).sum() < 1.2 * shapely.union_all(boxes).area
         )
         offsets = origins if is_true_map else _shelved(bounds[:, 1] - bounds[:, 0]) - bounds[:, 0]
@@ -88,7 +89,8 @@ class Overview:
 
     def describe_zones(self, scan: SavedScan, zones: GeoSeries) -> list[list[list[float]]]:
         """Each zone's rings, cut to the sites, as flat lists of the plane's coordinates."""
-        crs, rings = zones.crs and zones.crs.to_wkt(), [[] for _ in zones]
+        crs = zones.crs and zones.crs.to_wkt()
+        rings: list[list[list[float]]] = [[] for _ in zones]
         shapes = zones.to_numpy().copy()
         points, owners = shapely.get_coordinates(shapes, return_index=True)
         points = reproject(points, crs, scan.crs)

@@ -9,7 +9,9 @@ from markupsafe import Markup
 from aerofield.reporting.pictures import Album
 
 
-def render(template: str, context: dict[str, Any], album: Album, limit: int, progress: bool) -> str:
+def render(
+    template: str, context: dict[str, Any], album: Album, limit: int, progress: bool = False
+) -> str:
     """The whole page. Its pictures get whatever of ``limit`` bytes the rest leaves."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),

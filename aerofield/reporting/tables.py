@@ -15,6 +15,7 @@ from aerofield.export.colours import class_colour
 BARS, PETALS = 20, 24
 CHARTED = 5
 """Fewer objects than this have no distribution worth drawing."""
+SQUAT = 1.15
 MAX_ZONE_ROWS, MAX_ZONE_CELLS, MAX_ZONE_COLUMNS, MAX_TEXT = 1000, 20_000, 5, 80
 
 
@@ -67,6 +68,9 @@ def class_figures(scan: SavedScan) -> list[ClassFigures]:
         lengths, widths = (_known(own[column][~own["cut"]]) for column in ("length_m", "width_m"))
         scores, headings, axes = (_known(own[c]) for c in ("score", "heading_deg", "axis_deg"))
         bearings = headings if len(headings) else np.concatenate([axes, axes + 180])
+        # A round or square object has no long side to speak of.
+        is_squat = len(lengths) and len(widths) and np.median(lengths) < SQUAT * np.median(widths)
+        has_rose = len(headings) >= CHARTED or (len(axes) >= CHARTED and not is_squat)
         figures.append(
             ClassFigures(
                 name=name,
@@ -76,7 +80,7 @@ def class_figures(scan: SavedScan) -> list[ClassFigures]:
                 lengths=np.quantile(lengths, [0.1, 0.5, 0.9]).tolist() if len(lengths) else None,
                 median_width=float(np.median(widths)) if len(widths) else None,
                 length_chart=_length_chart(lengths) if len(lengths) >= CHARTED else None,
-                rose=_rose(bearings) if max(len(headings), len(axes)) >= CHARTED else None,
+                rose=_rose(bearings) if has_rose else None,
                 has_front=bool(len(headings)),
             )
         )

@@ -132,7 +132,7 @@ const map = data.sites.length && (() => {
   function drawName({ name, bounds }, place) {
     pen.font = "12px system-ui, sans-serif";
     const width = pen.measureText(name).width + 10, [x, y] = place(bounds[0], bounds[1]);
-    if (width > (bounds[2] - bounds[0]) * view.zoom) return;
+    if (2 * width > (bounds[2] - bounds[0]) * view.zoom) return;
     Object.assign(pen, { fillStyle: HALO }).fillRect(x, y, width, 19);
     Object.assign(pen, { fillStyle: "#fff" }).fillText(name, x + 5, y + 14);
   }
