@@ -42,3 +42,10 @@ def pixels(scene):
 @pytest.fixture(scope="session")
 def found(scene):
     return aerofield.scan(scene)
+
+
+@pytest.fixture(scope="session")
+def saved(scene):
+    """The drawn scene's result, as a GeoPackage beside it. Tests must not change it."""
+    aerofield.scan(scene, scene.with_suffix(".gpkg"))
+    return scene.with_suffix(".gpkg")

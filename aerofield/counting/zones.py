@@ -14,7 +14,7 @@ from rasterio.features import rasterize
 from aerofield.counting.coverage import reprojected
 from aerofield.counting.saved import SavedScan
 from aerofield.counting.sites import Frame
-from aerofield.errors import OptionError
+from aerofield.errors import OptionError, option
 from aerofield.geo.crs import (
     crs_name,
     is_on_earth,
@@ -35,7 +35,7 @@ TRUE_SCALE = 0.01
 def choose_zones(scan: SavedScan, by: Zones | None, grid: float | None) -> GeoDataFrame | None:
     """The zones that the options ask for, if any."""
     if by is not None and grid is not None:
-        raise OptionError("--by and --grid each give the zones: use one")
+        raise OptionError(f"{option('by')} and {option('grid')} each give the zones: use one")
     if grid is not None:
         return grid_zones(scan, grid)
     return None if by is None else read_zones(by, scan)
@@ -53,7 +53,9 @@ def read_zones(source: Zones, scan: SavedScan) -> GeoDataFrame:
     else:
         raise OptionError("by must be a vector file, a GeoDataFrame or a GeoSeries")
     if not (shapely.get_dimensions(zones.geometry.to_numpy()) == 2).any():
-        raise OptionError(f"{name} holds no polygons: give zones as polygons, or use --grid")
+        raise OptionError(
+            f"{name} holds no polygons: give zones as polygons, or use {option('grid')}"
+        )
     crs = zones.crs and zones.crs.to_wkt()
     if not is_on_earth(crs):
         return zones.set_crs(scan.crs, allow_override=True)
@@ -71,7 +73,7 @@ def grid_zones(scan: SavedScan, size: float) -> GeoDataFrame:
     Their corners lie at multiples of the size, so two scans of one place share their cells.
     """
     if not 0 < size < math.inf:
-        raise OptionError("--grid takes a cell's side in metres, above 0: 100")
+        raise OptionError(f"A cell's side is in metres, above 0: give, say, {option('grid', 100)}")
     footprints = np.empty(0, object) if scan.scanned is None else scan.scanned.geometry.to_numpy()
     known = np.concatenate([scan.centres[:1], shapely.get_coordinates(footprints[:1])])
     if not len(known):
@@ -85,7 +87,9 @@ def grid_zones(scan: SavedScan, size: float) -> GeoDataFrame:
     boxes = shapely.bounds(footprints).reshape(-1, 2, 2) / side
     lows, highs = np.floor(boxes[:, 0] + 1e-6), np.ceil(boxes[:, 1] - 1e-6)
     if (highs - lows).prod(axis=1).sum() > MAX_CELLS:
-        raise OptionError(f"--grid {size:g} makes over {MAX_CELLS:,} cells: give a larger size")
+        raise OptionError(
+            f"{option('grid', size)} makes over {MAX_CELLS:,} cells: give a larger size"
+        )
     for footprint, low, high in zip(footprints, lows, highs, strict=True):
         cols, rows = np.maximum(high - low, 1).astype(int)
         to_map = Affine.scale(side) @ Affine.translation(*low)

@@ -10,7 +10,7 @@ from aerofield.counting.checks import MAX_PLOTS
 from aerofield.counting.read import Found, read_scan
 from aerofield.counting.sites import find_sites
 from aerofield.counting.zones import Zones
-from aerofield.errors import OptionError, OutputError
+from aerofield.errors import OptionError, OutputError, option
 from aerofield.files import atomic_write, check_output
 from aerofield.reporting.about import about
 from aerofield.reporting.content import Content
@@ -85,7 +85,9 @@ def report(
     if path.suffix.lower() not in (".html", ".htm"):
         raise OutputError(f"A report is a web page: end {path} with .html")
     if not 0 <= plots <= MAX_PLOTS or seed < 0:
-        raise OptionError(f"--plots takes a number from 0 to {MAX_PLOTS}, and --seed 0 or more")
+        raise OptionError(
+            f"{option('plots')} takes 0 to {MAX_PLOTS}, and {option('seed')} 0 or more"
+        )
     check_output(path, overwrite, input_files(found, by, checks))
 
     whole = read_scan(found)
@@ -112,7 +114,9 @@ def report(
     page = render("report.html", context, content.album, MAX_BYTES, progress).encode()
     with atomic_write(path) as draft:
         draft.write_bytes(page)
-    remedy = ["Give it with --imagery, for pictures and plots to check."] if missing else []
+    remedy = (
+        [f"Give it with {option('imagery')}, for pictures and plots to check."] if missing else []
+    )
     return Report(
         outputs=[str(path)],
         bytes=len(page),

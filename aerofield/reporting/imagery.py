@@ -12,7 +12,8 @@ from aerofield.boxes import Floats
 from aerofield.counting.api import PathLike
 from aerofield.counting.saved import SavedScan
 from aerofield.counting.sites import Site
-from aerofield.errors import SceneError
+from aerofield.counting.tally import WHOLE
+from aerofield.errors import SceneError, option
 from aerofield.geo.crs import is_on_earth, reproject
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.raster.gdal import is_remote, redact_url
@@ -64,13 +65,14 @@ def find_imagery(
         if stand_ins:
             used |= {source.path for source in stand_ins}
             shown = shapely.union_all([_outline(source, site) for source in [*stand_ins, *own]])
-            missing = [] if (site.footprint - shown).area < 0.01 * site.footprint.area else missing
+            if scan.coverage is None or (site.footprint & shown).area > WHOLE * site.footprint.area:
+                missing = []
         own.sort(key=lambda source: round(4 * np.log2(source.gsd or 1)))
         imaged.append(_imaged(site, [*stand_ins, *own], missing))
     if paths and not {source.path for site in imaged for source in site.sources} & set(paths):
         raise SceneError(
             f"{redact_url(paths[0])} does not show the ground of {scan.name}: "
-            "give --imagery the scenes that were scanned"
+            f"give {option('imagery')} the scenes that were scanned"
         )
     return imaged
 
