@@ -4,10 +4,10 @@ from functools import partial
 from pathlib import Path
 
 from aerofield.errors import OutputError
-from aerofield.export import formats, geopackage
+from aerofield.export import formats
 from aerofield.export.scene_layers import SceneRows, write_scene_layers
 from aerofield.export.style import errors_style
-from aerofield.files import check_output
+from aerofield.files import Outputs
 
 LAYER = "errors"
 LAYERS = (LAYER, f"{LAYER}_in_pixels")
@@ -16,9 +16,8 @@ LAYERS = (LAYER, f"{LAYER}_in_pixels")
 def check_errors_path(path: Path, overwrite: bool, inputs: list[Path]) -> None:
     if path.suffix.lower() != ".gpkg":
         raise OutputError(f"--errors {path} must end in .gpkg")
-    check_output(path, overwrite, inputs)
-    if path.exists():
-        geopackage.other_layers(path, LAYERS)
+    with Outputs(overwrite, inputs) as outputs:
+        outputs.reserve(path, layers=LAYERS)
 
 
 def write_errors(path: Path, scenes: list[SceneRows]) -> Path:

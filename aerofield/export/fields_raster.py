@@ -1,6 +1,8 @@
 """The whole mosaic as a Cloud Optimized GeoTIFF."""
 
-from collections.abc import Callable, Iterable
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +13,15 @@ from affine import Affine
 from numpy.typing import NDArray
 from rasterio._err import CPLE_BaseError
 from rasterio.control import GroundControlPoint
+from rasterio.errors import RasterioError
+from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from aerofield.errors import error_summary
+from aerofield.export.vectors import require_whole
 from aerofield.fields.layout import FRONT, FieldLayout
-from aerofield.files import atomic_write
 from aerofield.geo.georeference import apply, as_matrix
+from aerofield.geo.vector_paths import writable
 from aerofield.parallel import usable_cores
 from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import PixelBounds
@@ -26,6 +31,8 @@ from aerofield.tiling.raster.gdal import block_cache
 BLOCK = 256
 BLOCKS_AT_ONCE = 8
 DIRECTION_BANDS = ("direction_east", "direction_north")
+SOFTWARE = "aerofield fields"
+"""The tag by which the scan of a folder knows that this raster is no scene."""
 
 CellsIn = Callable[[PixelBounds], Iterable[tuple[int, Cells]]]
 """Gives at least the live cells in a span of the canvas, with the pixels in a cell's side."""
@@ -39,19 +46,53 @@ def write_fields(path: Path, canvas: Canvas, layout: FieldLayout, cells_in: Cell
         "tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band",
         "sparse_ok": True, "compress": "zstd", "zstd_level": 1, "bigtiff": "IF_SAFER",
     }  # fmt: skip
-    with atomic_write(path) as draft, block_cache():
-        plain = draft.with_name(f"plain-{draft.name}")
-        try:
-            with rasterio.open(plain, "w", "GTiff", **profile, **_place(canvas, stride)) as raster:
-                raster.descriptions = names
-                for sheet in extent.blocks(BLOCK * BLOCKS_AT_ONCE):
-                    _write_sheet(raster, sheet.clipped(extent), canvas, layout, cells_in)
-            rasterio.shutil.copy(
-                plain, draft, driver="COG", compress="DEFLATE", level=1, blocksize=BLOCK,
-                overview_resampling="NEAREST", bigtiff="IF_SAFER", num_threads=usable_cores(),
-            )  # fmt: skip
-        except CPLE_BaseError as error:
-            raise OSError(error_summary(error)) from error
+    with writable(path) as draft, block_cache(), _raster_errors():
+        plain, checksums = draft.with_name(f"plain-{draft.name}"), {}
+        with rasterio.open(plain, "w", "GTiff", **profile, **_place(canvas, stride)) as raster:
+            raster.descriptions = names
+            raster.update_tags(TIFFTAG_SOFTWARE=SOFTWARE)
+            for sheet in extent.blocks(BLOCK * BLOCKS_AT_ONCE):
+                for band, window, values in _blocks(
+                    sheet.clipped(extent), canvas, layout, cells_in
+                ):
+                    raster.write(values, band, window=window)
+                    checksums[band, window] = zlib.crc32(values.tobytes())
+        rasterio.shutil.copy(
+            plain, draft, driver="COG", compress="DEFLATE", level=1, blocksize=BLOCK,
+            overview_resampling="NEAREST", bigtiff="IF_SAFER", num_threads=usable_cores(),
+        )  # fmt: skip
+        plain.unlink()
+        # A block that a full disk lost would read as zeros, without an error.
+        with rasterio.open(draft) as raster:
+            for (band, window), checksum in checksums.items():
+                require_whole(zlib.crc32(raster.read(band, window=window).tobytes()) == checksum)
+            _require_blocks(raster, draft)
+
+
+def verify_raster(path: Path) -> None:
+    """Raise an ``OSError`` unless every block of a GeoTIFF is there and can be decoded."""
+    with _raster_errors(), rasterio.open(path) as raster:
+        _require_blocks(raster, path)
+        for _, window in raster.block_windows():
+            raster.read(window=window)
+
+
+def _require_blocks(raster: DatasetReader, path: Path) -> None:
+    size = path.stat().st_size
+    for (row, col), _ in raster.block_windows():
+        start, length = (
+            int(raster.get_tag_item(f"BLOCK_{item}_{col}_{row}", "TIFF", raster.count) or 0)
+            for item in ("OFFSET", "SIZE")
+        )
+        require_whole(length > 0 and start + length <= size)
+
+
+@contextmanager
+def _raster_errors() -> Iterator[None]:
+    try:
+        yield
+    except (CPLE_BaseError, RasterioError) as error:
+        raise OSError(error_summary(error)) from error
 
 
 def _place(canvas: Canvas, stride: int) -> dict[str, Any]:
@@ -64,9 +105,10 @@ def _place(canvas: Canvas, stride: int) -> dict[str, Any]:
     return {"crs": canvas.crs, "gcps": [GroundControlPoint(*point) for point in points]}
 
 
-def _write_sheet(
-    raster: Any, sheet: PixelBounds, canvas: Canvas, layout: FieldLayout, cells_in: CellsIn
-) -> None:
+def _blocks(
+    sheet: PixelBounds, canvas: Canvas, layout: FieldLayout, cells_in: CellsIn
+) -> Iterator[tuple[int, Window, NDArray[np.float32]]]:
+    """Yield the band, window and values of each block of a sheet that is not all zeros."""
     stride = min(layout.strides)
     span = sheet.scaled(stride)
     near = [(side, cells.take(cells.inside(span, side))) for side, cells in cells_in(span)]
@@ -76,7 +118,7 @@ def _write_sheet(
         rows, cols = block.clipped(sheet).shape
         for number in np.flatnonzero(bands.any(axis=(1, 2))).tolist():
             window = Window(block.left, block.top, cols, rows)
-            raster.write(bands[number, :rows, :cols], number + 1, window=window)
+            yield number + 1, window, bands[number, :rows, :cols]
 
 
 def _paint(

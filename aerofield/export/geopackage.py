@@ -1,23 +1,13 @@
-"""The GeoPackage: styled layers, beside any that were already there."""
+"""Styled layers in a GeoPackage, beside any that it already has."""
 
 import sqlite3
-from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-from geopandas import GeoDataFrame
+from aerofield.export.vectors import Layer, free_name, require_whole, write_with_gdal
+from aerofield.files.layers import MARK, STYLE_NAME
 
-from aerofield.errors import OutputError
-from aerofield.export.style import coverage_style, detections_style
-from aerofield.export.table import Layers
-from aerofield.export.vectors import LAYER, write_detections, writing_with_gdal
-
-COVERAGE = "coverage"
-SCAN_LAYERS = (LAYER, COVERAGE)
-MARK = "Written by aerofield"
-"""In a layer's description: it is ours to replace."""
-STYLE_NAME = "aerofield"
+# QGIS finds a default style only if this table is in gpkg_contents and f_table_schema is ''.
 STYLES_TABLE = """
     CREATE TABLE IF NOT EXISTS layer_styles (
         id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256),
@@ -28,95 +18,50 @@ STYLES_TABLE = """
     INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier, srs_id)
         VALUES ('layer_styles', 'attributes', 'layer_styles', 0);
 """
+REMOVE_STYLE = "DELETE FROM layer_styles WHERE f_table_name = :layer AND styleName = :name"
 ADD_STYLE = """
     INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, f_geometry_column,
                               styleName, styleQML, styleSLD, useAsDefault, description, owner)
-    VALUES ('', '', :layer, 'geom', :name, :qml, '', NOT EXISTS (
+    VALUES ('', '', :layer, :geometry, :name, :qml, '', NOT EXISTS (
         SELECT 1 FROM layer_styles WHERE f_table_name = :layer AND useAsDefault), '', '')
 """
 
 
-def write_geopackage(path: Path, layers: Layers) -> None:
-    """Replace our two layers in ``path``, which need not exist."""
-    write_detections(path, layers, "GPKG", layer_metadata=layers.metadata, **_options(path))
-    coverage = GeoDataFrame(layers.coverage, crs=layers.crs).astype({"pixel_size_m": float})
-    write_layer(path, COVERAGE, coverage, "MultiPolygon")
-    add_styles(path, {LAYER: detections_style(layers.layout), COVERAGE: coverage_style()})
-
-
-def _options(path: Path) -> dict[str, Any]:
-    # Version 1.2 opens without a warning in every QGIS 3.
-    version = {} if path.exists() else {"dataset_options": {"VERSION": "1.2"}}
-    return {"layer_options": {"DESCRIPTION": MARK}} | version
-
-
-def write_layer(path: Path, name: str, frame: GeoDataFrame, geometry_type: str) -> None:
-    with writing_with_gdal():
-        frame.to_file(path, "GPKG", layer=name, geometry_type=geometry_type, **_options(path))
-
-
-def add_styles(path: Path, styles: dict[str, str]) -> None:
-    """``styles`` holds each layer's QML."""
-    try:
-        with closing(sqlite3.connect(path)) as db, db:
+def write_geopackage(path: Path, layer: Layer) -> None:
+    """Write or replace one layer, with its style, in a file that need not exist."""
+    taken = {name.lower() for name in layer.rows.schema.names}
+    geometry = free_name("geom", taken) if layer.geometry_type else ""
+    options = {"DESCRIPTION": MARK, "FID": free_name("fid", taken)}
+    write_with_gdal(
+        path,
+        layer,
+        "GPKG",
+        layer_metadata=dict(layer.metadata) or None,
+        layer_options=options | ({"GEOMETRY_NAME": geometry} if geometry else {}),
+        # Version 1.2 opens without a warning in every QGIS 3.
+        dataset_options=None if path.exists() else {"VERSION": "1.2"},
+    )
+    with closing(sqlite3.connect(path)) as db, db:
+        _read_back(db, layer, geometry)
+        if layer.style:
             db.executescript(STYLES_TABLE)
-            for layer, qml in styles.items():
-                style = {"layer": layer, "name": STYLE_NAME, "qml": qml}
-                db.execute(
-                    "DELETE FROM layer_styles WHERE f_table_name = :layer AND styleName = :name",
-                    style,
-                )
-                db.execute(ADD_STYLE, style)
-    except sqlite3.Error as error:
-        raise OSError(str(error)) from error
+            style = {"layer": layer.name, "geometry": geometry, "name": STYLE_NAME}
+            db.execute(REMOVE_STYLE, style)
+            db.execute(ADD_STYLE, style | {"qml": layer.style})
 
 
-def other_layers(path: Path, own: Collection[str] = SCAN_LAYERS) -> list[str]:
-    """What an existing file holds that we did not write; refused if it has one of our names."""
-    try:
-        with closing(sqlite3.connect(path)) as db:
-            tables = [
-                name
-                for (name,) in db.execute(
-                    "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"
-                )
-            ]
-            ours = set()
-            if "gpkg_contents" in tables:
-                query = "SELECT table_name FROM gpkg_contents WHERE description = ?"
-                ours = {name for (name,) in db.execute(query, [MARK])} & set(own)
-            if "layer_styles" in tables:
-                styled = db.execute("SELECT 1 FROM layer_styles WHERE styleName != ?", [STYLE_NAME])
-                ours |= set() if styled.fetchone() else {"layer_styles"}
-    except sqlite3.Error as error:
-        if error.sqlite_errorname == "SQLITE_NOTADB":
-            return []
-        raise OutputError(
-            f"Cannot tell what {path} holds ({error}): close it or remove it, or give another name"
-        ) from error
-    others = [
-        t for t in tables if t not in ours and not t.startswith(("gpkg_", "rtree_", "sqlite_"))
-    ]
-    if taken := [name for name in others if name.lower() in own]:
-        raise OutputError(
-            f"{path} has a layer {taken[0]!r} that aerofield did not write: "
-            "rename that layer, or give another output"
-        )
-    if others and "gpkg_contents" not in tables:
-        raise OutputError(f"{path} is a database but no GeoPackage: give another output")
-    return others
+def _read_back(db: sqlite3.Connection, layer: Layer, geometry: str) -> None:
+    """Check that each of GDAL's transactions was committed. SQLite makes each whole or nothing."""
 
+    def count(table: str, condition: str = "1", *values: str) -> int:
+        query = f'SELECT count(*) FROM "{table}" WHERE {condition}'
+        return int(db.execute(query, values).fetchone()[0])
 
-def copy_database(source: Path, target: Path) -> None:
-    """Unlike a copy of the file, this includes what QGIS has saved but not yet merged."""
-    try:
-        with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
-            old.backup(new)
-            new.execute("PRAGMA journal_mode = DELETE")
-    except sqlite3.Error as error:
-        raise OSError(str(error)) from error
-
-
-def is_held_open(path: Path) -> bool:
-    """A journal that outlives our own look at the file is another program's."""
-    return any(Path(f"{path}{suffix}").exists() for suffix in ("-wal", "-journal"))
+    own = "table_name = ?", layer.name
+    require_whole(count(layer.name) == layer.count and count("gpkg_contents", *own) == 1)
+    if layer.metadata:
+        require_whole(count("gpkg_metadata_reference", *own) > 0)
+    if geometry:
+        indexed = count(f"rtree_{layer.name}_{geometry}_rowid")
+        require_whole(indexed == layer.count or layer.has_null_geometry)
+        require_whole(count("gpkg_extensions", *own) > 0)

@@ -7,11 +7,12 @@ from typing import Any
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from aerofield.boxes import Detections, to_quads
 from aerofield.export.colours import class_colour
 from aerofield.fields.layout import FieldLayout
-from aerofield.files import atomic_write
+from aerofield.files import as_unicode
 from aerofield.results import CanvasDetections
 from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import PixelBounds
@@ -23,6 +24,8 @@ CLOSE_UP, CLOSE_UPS = 480, 4
 LEGEND_WIDTH, LINE, GAP = 300, 26, 20
 PAPER, INK = (24, 24, 28), (235, 235, 235)
 SUBPIXEL_BITS = 4
+SOFTWARE = "aerofield preview"
+"""The tag by which the scan of a folder knows that this picture is no scene."""
 
 
 def write_preview(path: Path, outcome: CanvasDetections, layout: FieldLayout, title: str) -> None:
@@ -49,9 +52,12 @@ def write_preview(path: Path, outcome: CanvasDetections, layout: FieldLayout, ti
         pen.rectangle(frame, outline=INK, width=2)
         for x, y in (corner, frame[2:]):
             pen.text((x + 4, y + 2), str(number + 1), INK, font, stroke_width=3, stroke_fill=PAPER)
-    _legend(pen, font, width - LEGEND_WIDTH + GAP, title, layout, counts)
-    with atomic_write(path) as draft:
-        page.save(draft, compress_level=2, quality=90)
+    _legend(pen, font, width - LEGEND_WIDTH + GAP, as_unicode(title), layout, counts)
+    tags = PngInfo()
+    tags.add_text("Software", SOFTWARE)
+    page.save(path, compress_level=2, quality=90, pnginfo=tags, comment=SOFTWARE)
+    with Image.open(path) as written:
+        written.load()
 
 
 def _legend(pen: Any, font: Any, left: int, title: str, layout: FieldLayout, counts: Any) -> None:

@@ -23,7 +23,7 @@ FAILED: Colour = (255, 40, 40)
 GROUND_USES: dict[str, Colour] = {"learnt from": (0, 229, 255), "held out": (255, 179, 0)}
 
 
-def detections_style(layout: FieldLayout) -> str:
+def detections_style(layout: FieldLayout, is_on_earth: bool) -> str:
     colours = {name: class_colour(number) for number, name in enumerate(layout.names)}
     return _categorised("label", colours, has_arrows=True)
 

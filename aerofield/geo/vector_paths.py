@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from aerofield.files import as_unicode
+
 
 def _is_plain(path: Path) -> bool:
-    return not set("!;?#") & set(str(path))
+    return not set("!;?#") & set(str(path)) and as_unicode(str(path)) == str(path)
 
 
 @contextmanager
@@ -31,6 +33,9 @@ def writable(path: Path) -> Iterator[Path]:
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="aerofield-") as folder:
-        yield Path(folder, f"draft{path.suffix}")
+        plain = Path(folder, f"draft{path.suffix}")
+        if path.exists():
+            shutil.copy(path, plain)
+        yield plain
         for part in Path(folder).iterdir():
-            shutil.move(part, path.with_suffix(part.suffix))
+            shutil.copyfile(part, path.with_suffix(part.suffix))

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from aerofield.errors import OptionError, OutputError
-from aerofield.export import formats, geopackage
-from aerofield.files import check_output
+from aerofield.export import formats
+from aerofield.files import Outputs, check_output
 from aerofield.scanning.checkpoint import Checkpoint
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.plan import Plan
@@ -31,7 +31,7 @@ class Destination:
             if path.suffix.lower() not in PICTURE_SUFFIXES[name]:
                 raise OutputError(f"--{name} {path} must end in {PICTURE_SUFFIXES[name][0]}")
         if self.path and not self.is_folder:
-            formats.writer_for(self.path)
+            formats.format_of(self.path)
 
     def open_checkpoint(self) -> Checkpoint:
         if self.path is None:
@@ -75,10 +75,8 @@ class Destination:
         for path in paths:
             may_replace = self._options.overwrite or checkpoint.has_claimed(path, command)
             is_extra = path in self.extras.values()
-            for file in [path] if is_extra else formats.files_of(path):
-                check_output(file, may_replace, inputs)
-            if path.exists() and path.suffix.lower() == ".gpkg":
-                geopackage.other_layers(path)
+            with Outputs(may_replace, inputs) as outputs:
+                outputs.reserve(path) if is_extra else formats.reserve_detections(outputs, path)
 
     def check_extras(self, plan: Plan) -> None:
         if self.extras and len(plan.canvases) > 1:
@@ -89,4 +87,4 @@ class Destination:
 
 
 def _is_file_name(output: str | Path | None) -> bool:
-    return Path(str(output)).suffix.lower() in formats.WRITERS
+    return Path(str(output)).suffix.lower() in formats.FORMATS

@@ -1,21 +1,43 @@
 """A finished scan's results, as layers and pictures."""
 
-import json
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import shapely
 
-from aerofield._version import __version__
-from aerofield.export.placing import place_footprint
-from aerofield.export.table import Layers
+from aerofield.export.formats import DetectionWriter, reserve_detections
+from aerofield.export.record import CoverageRow, ScanRecord
+from aerofield.export.table import detections_frame, place_footprint
+from aerofield.files import Outputs
 from aerofield.models.modelfile import Model
 from aerofield.results import CanvasDetections
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.results import ScanResult
 from aerofield.tiling.grid import PixelBounds
+
+
+@dataclass
+class Layers:
+    outcomes: Iterable[CanvasDetections]
+    layout: Any
+    names: dict[str, str]
+    crs: str | None
+    record: ScanRecord
+    coverage: list[Any]
+
+    def frames(self) -> Any:
+        return [detections_frame(self.outcomes, self.layout, self.names, self.crs)]
+
+    def write(self, path: Path) -> Path:
+        with Outputs(overwrite=True) as outputs:
+            reserve_detections(outputs, path)
+            with DetectionWriter(outputs, path, self.layout, self.names, self.crs) as writer:
+                for found in self.outcomes:
+                    writer.add(found)
+                writer.finish(self.coverage, self.record)
+        return outputs.written[0]
 
 
 class Publisher:
@@ -52,13 +74,8 @@ class Publisher:
 
     def _coverage_row(self, path: str, gsd: float | None, shape: Any) -> dict[str, Any]:
         error, name = self._plan.failures.get(path), self._plan.names[path]
-        return {
-            "scene": name,
-            "status": "failed" if error else "scanned",
-            "pixel_size_m": gsd and round(gsd, 5),
-            "error": error and error.replace(path, name),
-            "geometry": shape,
-        }
+        classes = list(self._metadata.settings["thresholds"])
+        return CoverageRow(name, path, shape, gsd, classes, error and error.replace(path, name))
 
     def write_fields(self, path: Path) -> None:
         from aerofield.export.fields_raster import write_fields
@@ -90,10 +107,4 @@ def _metadata(results: ScanResult, model: Model, options: ScanOptions) -> dict[s
         "each": options.each,
         "device": results.device,
     }
-    return {
-        "aerofield_version": __version__,
-        "model": model.name,
-        "model_sha256": model.digest,
-        "model_licence": spec.licence,
-        "settings": json.dumps(chosen),
-    }
+    return ScanRecord(model.name, model.digest, spec.licence, chosen)

@@ -9,7 +9,6 @@ from geopandas import GeoDataFrame
 
 from aerofield.errors import SceneError
 from aerofield.export import formats
-from aerofield.export.table import Layers
 from aerofield.files import digest
 from aerofield.geo.crs import crs_name
 from aerofield.models.modelfile import load_model
@@ -18,7 +17,7 @@ from aerofield.scanning.execution import execute
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.outputs import Destination
 from aerofield.scanning.plan import Plan, all_failed, make_plan
-from aerofield.scanning.publishing import Publisher
+from aerofield.scanning.publishing import Layers, Publisher
 from aerofield.scanning.report import Report
 from aerofield.tiling.raster.gdal import is_remote
 from aerofield.tiling.raster.inputs import find_scenes
@@ -64,9 +63,9 @@ class Job:
         destination.check_extras(plan)
         self.report.notes, self.report.left_out = plan.notes(spec, options), plan.left_out(spec)
         self.crs = None
-        if single and not formats.is_in_pixels(single[0]):
+        if single and not formats.format_of(single[0]).in_pixels:
             self.crs = plan.common_crs()
-            self.report.crs = crs_name(formats.stored_crs(single[0], self.crs))
+            self.report.crs = crs_name(formats.format_of(single[0]).stored_crs(self.crs))
         return plan
 
     def run(self, keep: bool = False) -> Report:
@@ -117,7 +116,7 @@ class Job:
             self._write(self.destination.path, layers)
 
     def _write(self, path: Path, layers: Layers) -> None:
-        written = formats.write(path, layers)
+        written = layers.write(path)
         if written != path:
             self.report.diverted[str(path)] = str(written)
         self._record(written)

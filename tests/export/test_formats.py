@@ -33,6 +33,7 @@ COLUMNS = [
     "lat",
     "cut",
     "scene",
+    "id",
     "geometry",
 ]
 SUFFIXES = ["gpkg", "geojson", "parquet", "fgb", "shp", "csv"]
@@ -54,7 +55,8 @@ def test_each_format_holds_the_objects(tmp_path, scene, found, suffix):
     assert share_kept(found, written if written.crs else written.set_crs(CRS), 0.99) == 1
     names = {"heading": "heading_deg", "head_conf": "heading_conf"}
     assert [names.get(name, name) for name in written if name != "WKT"] == COLUMNS == list(found)
-    assert {file.stem for file in tmp_path.iterdir()} == {"out"}
+    assert all(file.name.startswith("out.") for file in tmp_path.iterdir())
+    assert sorted(map(int, written.id)) == found.id.tolist() == list(range(1, len(found) + 1))
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -171,7 +173,7 @@ def test_a_replaced_shapefile_keeps_no_stale_parts(tmp_path, scene):
         tmp_path / "out.shp",
         overwrite=True,
     )
-    assert {file.suffix for file in tmp_path.glob("out.*")} == {".shp", ".shx", ".dbf", ".cpg"}
+    assert {f.suffix for f in tmp_path.glob("out.*")} == {".shp", ".shx", ".dbf", ".cpg", ".json"}
 
 
 def test_awkward_names_stay_text(tmp_path, pixels):
