@@ -22,9 +22,9 @@ from aerofield.datasets.read import read_dataset
 from aerofield.evaluation.api import MIN_SCORE
 from aerofield.evaluation.predict import scan_scenes
 from aerofield.labels import Flag
-from aerofield.metrics.matching import Verdict
-from aerofield.metrics.own_metric import count_labels, match_scenes
-from aerofield.metrics.scores import CONFIDENT, Matches, precision_recall, summarise
+from aerofield.metrics.matching import Matches, Verdict
+from aerofield.metrics.precision import precision_recall
+from aerofield.metrics.scores import CONFIDENT, count_labels, match_scenes, summarise
 from aerofield.scanning.options import ScanOptions
 from aerofield.training.report import draw_precision_recall
 

@@ -1,8 +1,14 @@
-"""The options of every command that takes vector labels."""
+"""The options of every command that takes labels."""
 
 import click
 
-labels = click.option("--labels", metavar="FILE", help="A vector file of the scenes' objects.")
+labels = click.option(
+    "--labels",
+    metavar="FILE|FOLDER",
+    multiple=True,
+    callback=lambda context, parameter, paths: paths or None,
+    help="The scenes' objects: a vector file, a CSV or a labelling tool's files. May be repeated.",
+)
 class_column = click.option(
     "--class-column", metavar="NAME", help="The labels' class column, if it has no usual name."
 )

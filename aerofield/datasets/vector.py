@@ -71,7 +71,8 @@ def read_vector_labels(
         is_cut = own.is_cut | (shares < LEAST_SHARE) | ~np.isin(owners[near], (number, ANY_SCENE))
         flags = np.where(is_cut, Flag.CUT, Flag.ORDINARY)
         found = Labels(quads, own.names, flags, ~np.isnan(own.bearings))
-        labelled.append(LabelledScene(Path(source.path), found[shares > 0]))
+        axes = source.pixel_axes if source.gsd else None
+        labelled.append(LabelledScene(Path(source.path), found[shares > 0], pixel_axes=axes))
         is_placed[near[shares > 0]] = True
     if not is_placed.any():
         raise DatasetError(

@@ -1,32 +1,43 @@
-"""``aerofield.evaluate``: a model's detections, or saved ones, scored against labels."""
+"""``aerofield.evaluate``: a model's detections, or saved ones, scored against ground truth."""
 
+import logging
+import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import shapely
 
+from aerofield.class_names import class_key
 from aerofield.datasets.areas import within_aoi
-from aerofield.datasets.files import by_stem
-from aerofield.datasets.images import read_header
-from aerofield.datasets.inputs import Data
+from aerofield.datasets.inputs import Data, LabelSource, as_names, label_paths
 from aerofield.datasets.read import read_labelled_scenes
 from aerofield.datasets.validate import count_faults
-from aerofield.errors import OptionError
+from aerofield.errors import OptionError, OutputError, option
 from aerofield.evaluation.detection_files import read_detections
-from aerofield.evaluation.errors_layer import check_errors_path, write_errors
 from aerofield.evaluation.predict import scan_scenes
-from aerofield.evaluation.verdicts import list_matches
-from aerofield.export.scene_layers import SceneRows
-from aerofield.labels import LabelledScene
-from aerofield.metrics.own_metric import count_labels, match_scenes, metric_of, summarise_scenes
-from aerofield.metrics.scores import NO_PREDICTIONS, Matches
+from aerofield.evaluation.report import reserve_errors, write_errors
+from aerofield.files import Outputs
+from aerofield.labels import Flag, LabelledScene, Metric, are_points
+from aerofield.metrics.centres import default_distance
+from aerofield.metrics.matching import Predictions
+from aerofield.metrics.scores import Scores, count_labels, match_scenes, metric_of, summarise_scenes
 from aerofield.scanning.options import ScanOptions
-from aerofield.tiling.raster.inputs import short_names
+from aerofield.tiling.raster.source import ReadOptions, describe
+
+if TYPE_CHECKING:
+    from distributed import Client
+    from geopandas import GeoDataFrame, GeoSeries
 
 MIN_SCORE = 0.05
+"""AP needs the whole precision-recall curve, so scenes are scanned down to this score."""
+MAX_DISTANCE_RATIO = 100
+"""A match distance of more times the default would pair anything with anything, and slowly."""
+FOR_SAVED_DETECTIONS = {"min_score", "classes", "gsd", "each", "progress"}
+"""The scan's options that still mean something when nothing is scanned."""
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -34,69 +45,202 @@ def evaluate(
     model: str | Path | None = None,
     detections: str | Path | None = None,
     *,
-    labels: str | Path | None = None,
+    labels: "LabelSource | None" = None,
     class_column: str | None = None,
     heading_column: str | None = None,
-    aoi: Any = None,
+    aoi: "str | Path | GeoDataFrame | GeoSeries | None" = None,
+    match: Literal["iou", "centre"] | None = None,
+    match_distance: float | None = None,
     errors: str | Path | None = None,
     overwrite: bool = False,
+    min_score: float | None = None,
+    classes: str | Sequence[str] | None = None,
     stated_gsd: bool = False,
-    **options: Any,
-) -> dict[str, Any]:
-    """Score by the data set's own metric: PASCAL VOC's, COCO's, or else that of DOTA's Task 1.
-
-    ``metric`` names it. ``map50`` and the other shares run from 0 to 100.
+    gsd: float | None = None,
+    bands: Sequence[int] | None = None,
+    stretch: Sequence[float] | None = None,
+    tile: int = ScanOptions.tile,
+    overlap: int = ScanOptions.overlap,
+    rfa: str | None = None,
+    device: str = ScanOptions.device,
+    precision: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    client: "Client | None" = None,
+    progress: bool = False,
+) -> Scores:
+    """Score a model, or saved detections, against ground truth.
 
     Args:
-        data: DOTA, YOLO, PASCAL VOC or COCO folders, of which the ``val`` split is scored; or,
-            with ``labels``, scenes.
+        data: Data sets' folders, of which the ``val`` split is scored; or, with ``labels``, scenes.
         model: The model that scans the scenes; the default one if neither it nor ``detections``
             is given.
-        detections: An output of ``scan``, or DOTA Task 1 files. Scenes are matched by file stem.
-        labels: A vector file of the objects in the scenes. Only its classes are scored.
+        detections: An output of ``scan``, any layer of boxes or points, or DOTA Task 1 files.
+        labels: The objects in the scenes, as boxes, outlines or points: files, a folder or a
+            GeoDataFrame. Only their classes are scored.
         class_column: The column of ``labels`` with the class, if it has no usual name.
         heading_column: Its column of degrees clockwise from true north.
         aoi: Score only the objects whose centres lie in these polygons.
-        errors: A GeoPackage to write the hits, misses and false objects to.
+        match: ``"iou"`` gives AP by the data set's own metric. ``"centre"`` scores just what a scan
+            reports, by whether each centre lies on a label. The default is IoU, but for points.
+        match_distance: Match centres that are at most this many metres apart (pixels, if the pixel
+            size is unknown). For point labels the default is half their median spacing.
+        errors: A GeoPackage to write the true positives, false positives and misses to.
         overwrite: Replace ``errors`` if it exists.
+        min_score: Leave out detections that score less.
+        classes: Score only these classes.
         stated_gsd: Scan each scene at the pixel size that its label file states.
-        **options: As for :func:`aerofield.scan`.
+        gsd: As for :func:`aerofield.scan`, like all the rest.
+
+    Returns:
+        A dict of percentages and counts, overall and under ``classes``: ``precision``, ``recall``,
+        ``f1``, ``count_error`` and, by IoU, ``map50``. ``metric`` names the rules.
+
+    Raises:
+        AerofieldError: The data, the labels or an option cannot be used.
+
+    Example::
+
+        scores = aerofield.evaluate("scene.tif", labels="cars.gpkg", match="centre")
+        scores["classes"]["small-vehicle"]["f1"]
     """
-    if model is not None and detections is not None:
-        raise OptionError("--model and --detections are two things to score: give one")
-    scenes = read_labelled_scenes(data, "val", labels, class_column, heading_column)
-    faults, images = count_faults(scenes), [scene.image for scene in scenes]
-    if errors is not None:
-        files = [Path(file) for file in (labels, detections, aoi) if isinstance(file, str | Path)]
-        check_errors_path(Path(errors), overwrite, files + images)
-    if labels is not None:
-        drawn = frozenset(name for scene in scenes for name in scene.labels.names.tolist())
-        scenes = [replace(scene, labelled_classes=drawn) for scene in scenes]
-    if aoi is not None:
-        scenes = within_aoi(scenes, aoi)
-    metric, counts = metric_of(scenes), count_labels(scenes)
+    options = ScanOptions(
+        model=model or ScanOptions.model,
+        min_score=min_score,
+        classes=classes,
+        gsd=gsd,
+        bands=bands,
+        stretch=stretch,
+        tile=tile,
+        overlap=overlap,
+        rfa=rfa,
+        device=device,
+        precision=precision,
+        workers=workers,
+        scheduler=scheduler,
+        client=client,
+        each=True,
+        progress=progress,
+    )
+    options.settings()  # refuses a wrong value before any work
+    if detections is not None:
+        _refuse_scan_options(options, model, stated_gsd)
 
-    if detections is None:
-        fixed: dict[str, Any] = {"min_score": MIN_SCORE, "model": model or "default", "each": True}
-        predictions = scan_scenes(scenes, ScanOptions(**fixed | options), stated_gsd)
-    else:
-        by_name = read_detections(Path(detections), {i.stem: i for i in by_stem(images).values()})
-        predictions = [by_name.get(scene.image.stem, NO_PREDICTIONS) for scene in scenes]
+    with Outputs(overwrite, [*as_names(data), *label_paths(labels), model, detections, aoi]) as out:
+        if errors is not None:
+            reserve_errors(out, Path(errors))
+        scenes = read_labelled_scenes(data, "val", labels, class_column, heading_column)
+        faults = count_faults(scenes)
+        out.protect(scene.image for scene in scenes)
+        scenes = scenes if aoi is None else within_aoi(scenes, aoi)
+        scenes = _with_classes(scenes, classes, only_labelled=labels is not None)
+        scenes = [_with_gsd(scene, (stated_gsd and scene.gsd) or gsd) for scene in scenes]
+        count_labels(scenes)  # refuses to scan for nothing
 
-    matches = match_scenes(predictions, scenes)
-    scores = {"metric": metric.value} | summarise_scenes(matches, scenes, counts, metric)
-    scores |= {"scenes": len(scenes), "label_faults": faults}
-    if errors is not None:
-        scores["errors"] = str(write_errors(Path(errors), _verdict_rows(matches, scenes)))
+        saved = None if detections is None else read_detections(Path(detections), scenes, min_score)
+        metric = _choose_metric(match, match_distance, scenes, saved or [])
+        scenes = [replace(scene, metric=metric) for scene in scenes]
+        distance = _choose_distance(match_distance, scenes) if metric == Metric.DISTANCE else None
+        if metric.is_by_iou and min_score is None:
+            options = replace(options, min_score=MIN_SCORE)
+        predictions = saved or scan_scenes(scenes, options, stated_gsd)
+
+        matches = match_scenes(predictions, scenes, distance)
+        scores = summarise_scenes(matches, scenes)
+        scores["scenes"], scores["label_faults"] = len(scenes), faults
+        if distance is not None:
+            scores["match_distance"] = distance
+            scores["match_unit"] = "px" if scenes[0].pixel_axes is None else "m"
+        if errors is not None:
+            write_errors(out, Path(errors), matches, scenes)
+            scores["errors"] = str(errors)
+    for note in out.notes():
+        log.warning("%s", note)
+    if out.errors():
+        raise OutputError(out.errors()[0])
     return scores
 
 
-def _verdict_rows(matches: Sequence[Matches], scenes: Sequence[LabelledScene]) -> list[SceneRows]:
-    names, rows = short_names([str(scene.image) for scene in scenes]), []
-    for own, scene in zip(matches, scenes, strict=True):
-        quads, columns = list_matches(own, scene.labels)
-        columns["scene"] = np.full(len(quads), names[str(scene.image)], object)
-        rows.append(
-            SceneRows(read_header(scene.image).georeference, shapely.polygons(quads), columns)
+def _refuse_scan_options(options: ScanOptions, model: str | Path | None, stated_gsd: bool) -> None:
+    if model is not None:
+        raise OptionError(
+            f"{option('model')} and {option('detections')} are two things to score: give one"
         )
-    return rows
+    unused = ["stated_gsd"] if stated_gsd else []
+    for field in fields(options):
+        value = getattr(options, field.name)
+        if field.name not in FOR_SAVED_DETECTIONS and not np.array_equal(value, field.default):
+            unused.append(field.name)
+    if unused:
+        raise OptionError(
+            f"{option(unused[0])} is for a scan, and {option('detections')} are already scanned: "
+            "leave one out"
+        )
+
+
+def _with_classes(
+    scenes: list[LabelledScene], classes: str | Sequence[str] | None, only_labelled: bool
+) -> list[LabelledScene]:
+    """Limit scoring to ``classes``, and if asked to those that have a label somewhere."""
+    if classes is None and not only_labelled:
+        return scenes
+    scored = {name for scene in scenes for name in scene.labels.names.tolist()}
+    if classes is not None and not all(scene.unnamed for scene in scenes):
+        asked = set(map(class_key, classes.split(",") if isinstance(classes, str) else classes))
+        scored = {name for name in scored if class_key(name) in asked}
+
+    def limit(scene: LabelledScene) -> LabelledScene:
+        # The others stay, flagged: by centre, a car found on a lorry is not a false positive.
+        flags = np.where(np.isin(scene.labels.names, list(scored)), scene.labels.flags, Flag.CUT)
+        sought = scored if scene.labelled_classes is None else scored & scene.labelled_classes
+        labels = replace(scene.labels, flags=flags)
+        return replace(scene, labels=labels, labelled_classes=frozenset(sought))
+
+    return list(map(limit, scenes))
+
+
+def _with_gsd(scene: LabelledScene, gsd: float | None) -> LabelledScene:
+    if gsd is None:
+        return scene
+    source = describe(str(scene.image), ReadOptions(bands=(1,), gsd=gsd))
+    return replace(scene, pixel_axes=source.pixel_axes)
+
+
+def _choose_metric(
+    match: str | None,
+    distance: float | None,
+    scenes: Sequence[LabelledScene],
+    saved: Sequence[Predictions],
+) -> Metric:
+    rule = None if match is None else str(match).lower()
+    if rule not in (None, "iou", "centre", "center"):
+        raise OptionError(f"{option('match')} takes iou or centre, not {match!r}")
+    is_by_distance = distance is not None or any(scene.points for scene in scenes)
+    has_no_box = is_by_distance or any(are_points(own.quads).any() for own in saved)
+    if rule == "iou" and has_no_box:
+        raise OptionError(
+            f"Points and {option('match_distance')} are matched by centre, not by overlap: "
+            f"leave {option('match')} out"
+        )
+    if is_by_distance:
+        return Metric.DISTANCE
+    return Metric.CENTRE if has_no_box or rule in ("centre", "center") else metric_of(scenes)
+
+
+def _choose_distance(asked: float | None, scenes: Sequence[LabelledScene]) -> float:
+    unscaled = [scene.image for scene in scenes if scene.pixel_axes is None]
+    if 0 < len(unscaled) < len(scenes):
+        raise OptionError(
+            f"{unscaled[0]} has no pixel size to measure distances by: give {option('gsd')}"
+        )
+    usual = default_distance(scenes)
+    if asked is None:
+        return float(f"{usual:.3g}")  # as it is printed
+    if not (isinstance(asked, int | float) and 0 < asked < math.inf):
+        raise OptionError(f"{option('match_distance')} takes a length in metres, above 0")
+    if asked > MAX_DISTANCE_RATIO * usual:
+        raise OptionError(
+            f"{option('match_distance', asked)} would match anything, since the labels are "
+            f"{2 * usual:.3g} apart: give less"
+        )
+    return float(asked)

@@ -10,7 +10,7 @@ from aerofield.boxes import front_angles, to_quads
 from aerofield.datasets.areas import clip_to_labelled_area
 from aerofield.errors import SceneError
 from aerofield.labels import LabelledScene
-from aerofield.metrics.scores import NO_PREDICTIONS, Predictions
+from aerofield.metrics.matching import NO_PREDICTIONS, Predictions
 from aerofield.models.modelfile import load_model
 from aerofield.scanning.checkpoint import Checkpoint
 from aerofield.scanning.execution import execute

@@ -1,1 +1,1 @@
-"""Detections scored against labels."""
+"""Matching predictions to ground truth, and the scores that follow: AP, precision, recall, F1."""

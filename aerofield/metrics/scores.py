@@ -1,185 +1,249 @@
-"""Average precision, hit precision and heading error, over a whole data set."""
+"""Scoring labelled scenes: match each by the rule that suits it, then summarise by class."""
 
+import logging
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypedDict, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from aerofield.boxes import Floats, Ints, Table, front_angles
-from aerofield.labels import (
-    CocoLabels,
-    Flag,
-    LabelledScene,
-    Labels,
-    Metric,
-    bounds_of,
-    upright_quads,
-)
-from aerofield.metrics.coco_matching import ANY_SIZE, AT_50, AT_75, match_greedily
-from aerofield.metrics.matching import Overlaps, Verdict, best_overlaps
+from aerofield.boxes import Table
+from aerofield.class_names import class_key, rename_classes, spellings_of
+from aerofield.errors import DatasetError, option
+from aerofield.labels import CocoLabels, Flag, LabelledScene, Metric, bounds_of, upright_quads
+from aerofield.metrics.centres import default_distance, match_by_centre, match_by_distance
+from aerofield.metrics.coco import CocoMatches, coco_figures, match_as_coco, warn_if_dense
+from aerofield.metrics.matching import Matches, Predictions, Verdict, match_by_iou
+from aerofield.metrics.precision import average_precision
 
 CONFIDENT = 0.3
-"""Hit precision and headings count detections that score at least this."""
+"""Beside AP, precision, recall and headings count the predictions that score at least this."""
 GOOD_HEADING_DEGREES = 10
-# Each tool's own, rounding included: a recall of just 0.3 misses DOTA's fourth level.
-RECALL_LEVELS = {
-    Metric.DOTA: np.arange(0.0, 1.1, 0.1),
-    # MATLAB builds the devkit's 0:0.1:1 from both ends.
-    Metric.VOC2007: np.append(0.1 * np.arange(6), 1 - 0.1 * np.arange(4, -1, -1)),
-    Metric.COCO: np.linspace(0, 1, 101),
-}
 
 Rows = TypeVar("Rows", bound=Table)
+Figures = Mapping[str, float | None]
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Predictions(Table):
-    """Detections in one scene's pixels."""
+class Counts(TypedDict):
+    """The figures at one threshold. Percentages run from 0 to 100, and None means undefined."""
 
-    quads: Floats
-    names: NDArray[np.str_]
-    scores: Floats
-    headings: Floats
-    """As a box's angle; NaN where none is claimed."""
-    heading_conf: Floats
-    """NaN where it is not known."""
-
-
-NO_PREDICTIONS = Predictions(np.empty((0, 4, 2)), np.empty(0, str), *np.empty((3, 0)))
-
-
-@dataclass(frozen=True)
-class Matches(Table):
-    quads: Floats
-    names: NDArray[np.str_]
-    scores: Floats
-    at_50: Ints
-    at_75: Ints
-    heading_errors: Floats
-    """Degrees, 0 to 180; NaN unless it is a hit, and both it and its label have a heading."""
-    matches: Ints
-    """The row in its scene of the label that it hit, or else overlaps best; -1 for none."""
-    ious: Floats
-    heading_conf: Floats
+    labels: int
+    found: int
+    """True and false positives together."""
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+    ignored: int
+    precision: float | None
+    recall: float
+    f1: float
+    count_error: float
+    """By how many percent ``found`` exceeds ``labels``."""
+    hit_precision: float
+    """TP / (TP + FP + FN): Eq. 17 of the Field Network paper."""
+    heading_median_deg: float | None
+    heading_mean_deg: float | None
+    heading_within_10: float | None
 
 
-@dataclass(frozen=True)
-class CocoSceneMatches(Matches):
-    verdicts: NDArray[np.int8]
-    """(detections, sizes, thresholds)"""
-    ranks: Ints
-    """0 for the best score of its class in its scene."""
+class ClassScores(Counts, total=False):
+    """One class's figures. AP comes with matching by IoU; all after ``ap75`` with COCO."""
+
+    ap50: float
+    ap75: float
+    ap: float
+    ap_small: float | None
+    ap_medium: float | None
+    ap_large: float | None
+    ar1: float
+    ar10: float
+    ar100: float
+    ar_small: float | None
+    ar_medium: float | None
+    ar_large: float | None
 
 
-def match(predictions: Predictions, scene: LabelledScene) -> Matches:
-    """Score one scene's detections against its labels."""
+class Scores(Counts, total=False):
+    """What :func:`aerofield.evaluate` returns: a plain dict, the same as ``eval --json`` prints.
+
+    The counts are of all classes together. A key that starts with ``m`` is the mean of
+    :class:`ClassScores`' key over the classes that have labels.
+    """
+
+    metric: str
+    classes: dict[str, ClassScores]
+    scenes: int
+    label_faults: dict[str, int]
+    errors: str
+    """The file that ``errors`` was written to."""
+    match_distance: float
+    match_unit: str
+    """``m``, or ``px`` where the pixel size is unknown."""
+    map50: float
+    map75: float
+    map: float
+    map_small: float | None
+    map_medium: float | None
+    map_large: float | None
+    mar1: float
+    mar10: float
+    mar100: float
+    mar_small: float | None
+    mar_medium: float | None
+    mar_large: float | None
+
+
+def metric_of(scenes: Sequence[LabelledScene]) -> Metric:
+    """Return the metric that all the scenes share."""
+    folders = {scene.metric: scene.image.parent for scene in scenes}
+    if len(folders) > 1:
+        mixed = ", ".join(f"{metric} for {folder}" for metric, folder in folders.items())
+        raise DatasetError(f"The data sets have different metrics ({mixed}): score each on its own")
+    return scenes[0].metric
+
+
+def count_labels(scenes: Sequence[LabelledScene]) -> dict[str, int]:
+    """Count the labels that have to be found, by class."""
+    ordinary = (s.labels.names[s.labels.flags == Flag.ORDINARY].tolist() for s in scenes)
+    if not (counts := Counter(name for names in ordinary for name in names)):
+        raise DatasetError(
+            "There are no unflagged labels to score against: "
+            f"check the labels, and {option('aoi')} and {option('classes')} if given"
+        )
+    return dict(sorted(counts.items()))
+
+
+def match(predictions: Predictions, scene: LabelledScene, distance: float | None = None) -> Matches:
+    """Match one scene's predictions to its ground truth, by the scene's metric.
+
+    Points are always matched by ``distance``, which by default follows from their spacing.
+    """
     if scene.labelled_classes is not None:
         predictions = predictions[np.isin(predictions.names, list(scene.labelled_classes))]
     if scene.area is not None:
         predictions = predictions[scene.covers(predictions.quads)]
+    if _is_by_distance(scene):
+        return match_by_distance(predictions, scene, distance or default_distance([scene]))
+    if scene.metric == Metric.CENTRE:
+        return match_by_centre(predictions, scene)
     if scene.upright:
         # A slim object at 45 degrees fills little of its upright label, however well it is found.
         predictions = replace(predictions, quads=upright_quads(bounds_of(predictions.quads)))
-    if isinstance(labels := scene.labels, CocoLabels):
-        return _judge_as_coco(predictions, labels)
-    best = best_overlaps(predictions.quads, predictions.names, labels.quads, labels.names)
-    is_flagged = labels.flags != Flag.ORDINARY
-    at_50, at_75 = (
-        best.verdicts(predictions.scores, is_flagged, iou, scene.metric) for iou in (0.5, 0.75)
-    )
-    return _judged(predictions, labels, best, at_50, at_75)
+    if isinstance(scene.labels, CocoLabels):
+        return match_as_coco(predictions, scene.labels)
+    return match_by_iou(predictions, scene.labels, scene.metric)
 
 
-def _judge_as_coco(predictions: Predictions, labels: CocoLabels) -> CocoSceneMatches:
-    matches = match_greedily(predictions.quads, predictions.names, predictions.scores, labels)
-    at_50, at_75 = matches.verdicts[:, ANY_SIZE, [AT_50, AT_75]].T.astype(np.int64)
-    judged = _judged(predictions, labels, matches.overlaps, at_50, at_75)
-    return CocoSceneMatches(
-        **vars(judged), verdicts=matches.verdicts, ranks=_ranks_in_class(predictions)
-    )
+def match_scenes(
+    predictions: Sequence[Predictions],
+    scenes: Sequence[LabelledScene],
+    distance: float | None = None,
+) -> list[Matches]:
+    """Match scene by scene, with the predictions' classes spelt as the labels' are."""
+    spellings = spellings_of({name for scene in scenes for name in scene.labels.names.tolist()})
+    found = sorted({name for own in predictions for name in own.names.tolist()})
+    if found and spellings.keys().isdisjoint(map(class_key, found)):
+        if len(found) == len(spellings) == 1 and all(scene.unnamed for scene in scenes):
+            log.warning("The labels name no class, so they are scored as %s", found[0])
+            spellings = {class_key(found[0]): min(spellings.values())}
+        else:
+            log.warning(
+                "No detection (such as %s) has a class of the labels (such as %s): "
+                "rename the labels' classes, or score a model that knows them",
+                found[0], min(spellings.values(), default="none"),
+            )  # fmt: skip
+    if distance is None and any(map(_is_by_distance, scenes)):
+        distance = default_distance(scenes)
+    return [
+        match(replace(own, names=rename_classes(own.names, spellings)), scene, distance)
+        for own, scene in zip(predictions, scenes, strict=True)
+    ]
 
 
-def _ranks_in_class(predictions: Predictions) -> Ints:
-    order = np.lexsort((-predictions.scores, predictions.names))
-    names, ranks = predictions.names[order], np.empty(len(predictions), np.int64)
-    ranks[order] = np.arange(len(names)) - np.searchsorted(names, names)
-    return ranks
-
-
-def _judged(
-    predictions: Predictions, labels: Labels, best: Overlaps, at_50: Ints, at_75: Ints
-) -> Matches:
-    fronts = np.where(labels.has_heading, front_angles(labels.quads), np.nan)
-    errors, hits = np.full(len(predictions), np.nan), at_50 == Verdict.TP
-    turns = predictions.headings[hits] - fronts[best.labels[hits]]
-    errors[hits] = np.abs((np.degrees(turns) + 180) % 360 - 180)
-    return Matches(
-        predictions.quads,
-        predictions.names,
-        predictions.scores,
-        at_50,
-        at_75,
-        errors,
-        best.labels,
-        best.ious,
-        predictions.heading_conf,
-    )
-
-
-def precision_recall(scores: Floats, verdicts: Ints, labels: int) -> tuple[Floats, Floats]:
-    """At each detection that is not ignored, best first."""
-    ranked = verdicts[np.argsort(-scores, kind="stable")]
-    hits = np.cumsum(ranked[ranked != Verdict.IGNORED] == Verdict.TP)
-    return hits / np.arange(1, len(hits) + 1), hits / labels
-
-
-def average_precision(
-    scores: Floats, verdicts: Ints, labels: int, metric: Metric = Metric.DOTA
-) -> float:
-    """The mean, over recalls, of the best precision at that recall or more; 0 to 100.
-
-    >>> round(average_precision(np.array([0.9, 0.8]), np.array([Verdict.TP, Verdict.FP]), 2), 2)
-    54.55
-    """
-    precision, recall = precision_recall(scores, verdicts, labels)
-    best = np.maximum.accumulate(precision[::-1])[::-1]
-    if metric == Metric.VOC2010:
-        return 100 * float(np.sum(best * np.diff(recall, prepend=0)))
-    return 100 * float(np.append(best, 0)[np.searchsorted(recall, RECALL_LEVELS[metric])].mean())
+def summarise_scenes(matches: Sequence[Matches], scenes: Sequence[LabelledScene]) -> Scores:
+    """Score the scenes by their own metric. Equal scores rank in the scenes' order."""
+    metric, label_counts = metric_of(scenes), count_labels(scenes)
+    if metric != Metric.COCO:
+        return summarise(Matches.concat(matches), label_counts, metric)
+    by_scene = [cast(CocoLabels, scene.labels) for scene in scenes]
+    warn_if_dense(by_scene)
+    every = CocoMatches.concat(cast(Sequence[CocoMatches], matches))
+    labels = CocoLabels.concat(by_scene)
+    own_labels = _by_class(labels, labels.names, label_counts)
+    figures = {
+        name: coco_figures(own, own_labels[name])
+        for name, own in _by_class(every, every.names, label_counts).items()
+    }
+    return _with_counts(figures, every, label_counts, metric)
 
 
 def summarise(
-    judged: Matches, label_counts: dict[str, int], metric: Metric = Metric.DOTA
-) -> dict[str, Any]:
-    """Means are over the classes that have an unflagged label."""
-    figures = {
-        name: {
-            "ap50": average_precision(own.scores, own.at_50, label_counts[name], metric),
-            "ap75": average_precision(own.scores, own.at_75, label_counts[name], metric),
-        }
-        for name, own in by_class(judged, judged.names, label_counts).items()
-    }
-    return summarise_figures(judged, label_counts, figures)
+    matches: Matches, label_counts: dict[str, int], metric: Metric = Metric.DOTA
+) -> Scores:
+    """Score matches, by class and overall, by any metric but COCO's."""
+    figures: dict[str, Figures] = {name: {} for name in label_counts}
+    if metric.is_by_iou:
+        for name, own in _by_class(matches, matches.names, label_counts).items():
+            figures[name] = {
+                "ap50": average_precision(own.scores, own.at_50, label_counts[name], metric),
+                "ap75": average_precision(own.scores, own.at_75, label_counts[name], metric),
+            }
+    return _with_counts(figures, matches, label_counts, metric)
 
 
-def summarise_figures(
-    judged: Matches, label_counts: dict[str, int], figures: Mapping[str, Mapping[str, float | None]]
-) -> dict[str, Any]:
-    """A metric's figures by class, their means, and the measures that all metrics share."""
+def counted(matches: Matches, metric: Metric) -> Matches:
+    """Return the matches that precision and recall count: by IoU, only the confident ones."""
+    return matches[matches.scores >= CONFIDENT] if metric.is_by_iou else matches
+
+
+def _is_by_distance(scene: LabelledScene) -> bool:
+    return scene.points or scene.metric == Metric.DISTANCE
+
+
+def _with_counts(
+    figures: Mapping[str, Figures], matches: Matches, label_counts: dict[str, int], metric: Metric
+) -> Scores:
+    """Join a metric's figures by class, their means, and the counts that all metrics share."""
+    matches = counted(matches, metric)
     classes = {
-        name: {**figures[name], **_confident(own, label_counts[name])}
-        for name, own in by_class(judged, judged.names, label_counts).items()
+        name: {**figures[name], **_counts(own, label_counts[name])}
+        for name, own in _by_class(matches, matches.names, label_counts).items()
     }
     keys = next(iter(figures.values()))
     means = {f"m{key}": _mean(own[key] for own in figures.values()) for key in keys}
-    return means | _confident(judged, sum(label_counts.values())) | {"classes": classes}
+    overall = _counts(matches, sum(label_counts.values()))
+    return cast(Scores, {"metric": metric.value, **means, **overall, "classes": classes})
 
 
-def by_class(table: Rows, names: NDArray[np.str_], classes: Iterable[str]) -> dict[str, Rows]:
-    """Each class's rows, in their order."""
+def _counts(matches: Matches, labels: int) -> Counts:
+    true, false = (int(np.sum(matches.at_50 == verdict)) for verdict in (Verdict.TP, Verdict.FP))
+    found = true + false
+    errors = matches.heading_errors[~np.isnan(matches.heading_errors)]
+    return Counts(
+        labels=labels,
+        found=found,
+        true_positives=true,
+        false_positives=false,
+        false_negatives=labels - true,
+        ignored=len(matches) - found,
+        precision=100 * true / found if found else None,
+        recall=100 * true / labels,
+        f1=100 * 2 * true / (found + labels),
+        count_error=100 * (found - labels) / labels,
+        hit_precision=100 * true / (labels + false),
+        heading_median_deg=float(np.median(errors)) if len(errors) else None,
+        heading_mean_deg=_mean(errors),
+        heading_within_10=_mean(100 * (errors <= GOOD_HEADING_DEGREES)),
+    )
+
+
+def _by_class(table: Rows, names: NDArray[np.str_], classes: Iterable[str]) -> dict[str, Rows]:
+    """Return each class's rows, in their order."""
     order = np.argsort(names, kind="stable")
     names = names[order]
     return {
@@ -190,21 +254,3 @@ def by_class(table: Rows, names: NDArray[np.str_], classes: Iterable[str]) -> di
 def _mean(figures: Iterable[float | None]) -> float | None:
     known = [figure for figure in figures if figure is not None]
     return float(np.mean(known)) if known else None
-
-
-def _confident(judged: Matches, labels: int) -> dict[str, Any]:
-    sure = judged[judged.scores >= CONFIDENT]
-    hits, false = (int(np.sum(sure.at_50 == verdict)) for verdict in (Verdict.TP, Verdict.FP))
-    errors = sure.heading_errors[~np.isnan(sure.heading_errors)]
-    return {
-        "labels": labels,
-        "precision": 100 * hits / (hits + false) if hits + false else None,
-        "recall": 100 * hits / labels,
-        # The paper's Eq. 17: hits over hits, false objects and misses.
-        "hit_precision": 100 * hits / (labels + false),
-        "heading_median_deg": float(np.median(errors)) if len(errors) else None,
-        "heading_mean_deg": float(errors.mean()) if len(errors) else None,
-        "heading_within_10": (
-            100 * float(np.mean(errors <= GOOD_HEADING_DEGREES)) if len(errors) else None
-        ),
-    }

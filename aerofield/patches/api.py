@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aerofield.datasets.images import find_images
-from aerofield.datasets.inputs import Data, as_names
+from aerofield.datasets.inputs import Data, as_names, label_paths
 from aerofield.datasets.read import find_splits, read_labelled_scenes
 from aerofield.labels import LabelledScene, Labels
 from aerofield.patches.folder import check_folder, replacing_folder
@@ -44,7 +44,7 @@ def tile(
     """
     grid, names = PatchGrid(tile, overlap), as_names(data)
     reading = ReadOptions.of(bands, stretch, None)
-    check_folder(Path(output), overwrite, [*names, *([labels] if labels else [])])
+    check_folder(Path(output), overwrite, [*names, *label_paths(labels)])
     splits = {name: [] if labels else find_splits(Path(name)) for name in names}
     if any(splits.values()):
         parts = _read_splits(splits, class_column, heading_column)

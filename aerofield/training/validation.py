@@ -9,9 +9,9 @@ from aerofield.class_names import rename_classes, spellings_of
 from aerofield.evaluation.api import MIN_SCORE
 from aerofield.evaluation.predict import scan_scenes
 from aerofield.labels import Flag, LabelledScene
-from aerofield.metrics.matching import Verdict
-from aerofield.metrics.own_metric import count_labels
-from aerofield.metrics.scores import Matches, match, precision_recall, summarise
+from aerofield.metrics.matching import Matches, Verdict
+from aerofield.metrics.precision import precision_recall
+from aerofield.metrics.scores import count_labels, match, summarise
 from aerofield.models.spec import ModelSpec
 from aerofield.scanning.options import ScanOptions
 from aerofield.training.calibrating import fit_platt

@@ -109,7 +109,9 @@ def _labels(names: list[str], values: list[list[float]]) -> CocoLabels:
     # A crowd is neither one object nor background, which is what this flag means.
     flags = np.where(is_crowd, Flag.CUT, Flag.ORDINARY)
     has_heading = np.zeros(len(names), bool)
-    return CocoLabels(quads, np.array(names, str), flags, has_heading, areas, is_crowd)
+    return CocoLabels(
+        quads, np.array(names, str), flags, has_heading, table[:, :4], areas, is_crowd
+    )
 
 
 def _image_folders(file: Path, split: str) -> list[Path]:
