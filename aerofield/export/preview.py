@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
 from aerofield.boxes import Detections, to_quads
-from aerofield.export.colours import class_colour
+from aerofield.export.style import class_colour
 from aerofield.fields.layout import FieldLayout
 from aerofield.files import as_unicode
 from aerofield.results import CanvasDetections

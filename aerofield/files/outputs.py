@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from aerofield.errors import OutputError
+from aerofield.errors import OutputError, option
 from aerofield.files.folders import merge_back, stamp_folder
 from aerofield.files.layers import JOURNALS, copy_database, is_held_open, list_layers
 from aerofield.files.signatures import file_signature, is_unedited, stamp
@@ -205,7 +205,9 @@ class Outputs:
             folders = ", ".join(sorted({str(kept.parent) for kept in self.kept.values()}))
             return [f"{len(self.kept):,} old files may have been edited, and are kept in {folders}"]
         return [
-            f"The old {path} may have been edited, and is kept as {kept}"
+            f"Files of the old {path} may have been edited, and are kept in {kept}"
+            if kept.is_dir()
+            else f"The old {path} may have been edited, and is kept as {kept}"
             for path, kept in self.kept.items()
         ]
 
@@ -222,11 +224,11 @@ class Outputs:
         if path.parent.resolve() not in self._folder_locks:
             self._lock(target, path)
         with as_output_error(path):
-            self._check_inputs(output)
             in_the_way = _check_folder(output) if output.is_folder else _check_file(output)
+            self._check_inputs(output)
         if in_the_way and not output.overwrite:
             raise OutputError(
-                f"{in_the_way} exists: add --overwrite (overwrite=True in Python) to replace it, "
+                f"{in_the_way} exists: add {option('overwrite', True)} to replace it, "
                 "or give another name"
             )
         if output.layers and target.exists():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from aerofield.errors import OptionError
+from aerofield.errors import OptionError, option
 from aerofield.labels import Flag, Labels
 from aerofield.tiling.grid import PixelBounds, Shape
 
@@ -19,17 +19,23 @@ SLACK = 0.5
 
 @dataclass(frozen=True)
 class PatchGrid:
+    """Square patches of ``size`` pixels, of which neighbours share at least ``overlap``."""
+
     size: int = 416
     overlap: int = 64
 
     def __post_init__(self) -> None:
         if not MIN_SIZE <= self.size <= MAX_SIZE:
-            raise OptionError(f"--tile takes a side from {MIN_SIZE} to {MAX_SIZE} pixels")
+            raise OptionError(f"{option('tile')} takes a side from {MIN_SIZE} to {MAX_SIZE} pixels")
         if not 0 <= self.overlap < self.size:
-            raise OptionError(f"--overlap takes from 0 to {self.size - 1} pixels, less than --tile")
+            raise OptionError(
+                f"{option('overlap')} takes from 0 to {self.size - 1} pixels, less than a side"
+            )
 
     def starts(self, length: int) -> list[int]:
-        """The last patch moves back inside, so only a scene smaller than a patch is padded.
+        """List the first pixel of each patch along a side of ``length`` pixels.
+
+        The last patch moves back inside, so only a scene smaller than a patch is padded.
 
         >>> [PatchGrid().starts(length) for length in (100, 416, 768, 800)]
         [[0], [0], [0, 352], [0, 352, 384]]
@@ -38,7 +44,7 @@ class PatchGrid:
         return [*range(0, last, self.size - self.overlap), last]
 
     def sheets(self, shape: Shape) -> Iterator[list[PixelBounds]]:
-        """The patches, in groups of neighbours."""
+        """Yield the patches of a scene of (rows, columns), in groups of neighbours."""
         count = max(1, (SHEET - self.overlap) // (self.size - self.overlap))
         rows, cols = (
             [starts[first : first + count] for first in range(0, len(starts), count)]
@@ -50,7 +56,7 @@ class PatchGrid:
 
 
 class LabelCutter:
-    """One scene's labels, for any of its patches."""
+    """Finds which of one scene's labels lie in each of its patches."""
 
     def __init__(self, labels: Labels, shape: Shape) -> None:
         self._labels = labels
@@ -59,7 +65,10 @@ class LabelCutter:
         self._shown = labels.quads.clip(0, shape[::-1])
 
     def within(self, patch: PixelBounds) -> Labels:
-        """Corners keep their order, and may lie outside the patch."""
+        """Return the labels that touch a patch, in its pixels, with those that it cuts flagged.
+
+        Corners keep their order, and may lie outside the patch.
+        """
         inner = shapely.box(*patch).buffer(-SLACK)
         rows = np.sort(self._tree.query(inner, predicate="intersects"))
         labels, shown = self._labels[rows], self._shown[rows]

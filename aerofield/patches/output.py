@@ -1,9 +1,10 @@
-"""One DOTA folder of patches, written on all cores."""
+"""A DOTA folder of patches: writing one on all cores, and knowing one that was written."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import partial
-from os.path import splitext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +13,10 @@ import shapely
 from tqdm import tqdm
 
 from aerofield.datasets.formats import dota
-from aerofield.errors import SceneError
+from aerofield.errors import OutputError, SceneError
 from aerofield.export.scene_layers import SceneRows, write_scene_layers
 from aerofield.export.style import patches_style
-from aerofield.geo.vector_paths import writable
+from aerofield.files import unique_stems
 from aerofield.labels import Flag, LabelledScene
 from aerofield.parallel import map_ahead, usable_cores
 from aerofield.patches.layout import LabelCutter, PatchGrid
@@ -28,13 +29,42 @@ from aerofield.tiling.raster.source import ReadOptions, Source, describe
 
 INDEX_FILE = "index.gpkg"
 INDEX_LAYERS = ("patches", "patches_in_pixels")
+SPLIT_FOLDERS = ("", "train", "val")
 
 
-class Scene(NamedTuple):
+class _Scene(NamedTuple):
     labelled: LabelledScene
     source: Source
     name: str
     stem: str
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that holds something, but no patches: it is someone's data."""
+    has_patches = any((folder / split / dota.PATCHES_FILE).exists() for split in SPLIT_FOLDERS)
+    if not has_patches and (stranger := next(folder.glob("[!.]*"), None)):
+        raise OutputError(
+            f"{stranger} was not written by `aerofield tile`: move it, or give another folder"
+        )
+
+
+def own_files(folder: Path) -> list[Path]:
+    """List the files that an earlier run wrote in a folder, going by its indexes."""
+    files = []
+    for place in (folder / split for split in SPLIT_FOLDERS):
+        if (place / dota.PATCHES_FILE).exists():
+            names = (INDEX_FILE, dota.PATCHES_FILE, dota.LABELLED_CLASSES_FILE)
+            files += [place / name for name in names]
+            for stem in _indexed_stems(place / INDEX_FILE):
+                files += [place / "images" / f"{stem}.tif", place / "labelTxt" / f"{stem}.txt"]
+    return files
+
+
+def _indexed_stems(index: Path) -> Iterator[str]:
+    for layer in INDEX_LAYERS if index.is_file() else ():
+        # What a missing or damaged layer would have listed counts as added, and stays.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(index)) as db:
+            yield from (Path(str(file)).stem for (file,) in db.execute(f"SELECT file FROM {layer}"))
 
 
 def write_patches(
@@ -44,11 +74,11 @@ def write_patches(
     reading: ReadOptions,
     progress: bool,
 ) -> list[int]:
-    """Return the number of labels in each patch."""
+    """Fill a new folder with patches, labels and an index. Return each patch's number of labels."""
     names = short_names([str(scene.image) for scene in labelled])
-    stems = _stems(names)
+    stems = unique_stems(names)
     scenes = [
-        Scene(scene, describe(path := str(scene.image), reading), names[path], stems[path])
+        _Scene(scene, describe(path := str(scene.image), reading), names[path], stems[path])
         for scene in dota.start_folder(folder, labelled)
     ]
     cores = usable_cores()
@@ -63,28 +93,16 @@ def write_patches(
             bar.update(tried)
     if not (counts := [count for rows in index for count in rows.columns["objects"].tolist()]):
         raise SceneError(f"{scenes[0].name} holds only no-data: check its mask and no-data value")
-    with writable(folder / INDEX_FILE) as plain:
-        write_scene_layers(plain, index, INDEX_LAYERS, patches_style())
+    write_scene_layers(folder / INDEX_FILE, index, INDEX_LAYERS, patches_style())
     return counts
-
-
-def _stems(names: dict[str, str]) -> dict[str, str]:
-    """Distinct, even where letter case is not told apart."""
-    stems, used = {}, set()
-    for path, name in names.items():
-        stem = splitext(name)[0].strip("/.").replace("/", "_")
-        while stem.lower() in used:
-            stem += "_"
-        used.add(stem.lower())
-        stems[path] = stem
-    return stems
 
 
 def _write_sheet(
     folder: Path,
     cutters: LRUCache[tuple[PixelCutter, LabelCutter]],
-    task: tuple[Scene, list[PixelBounds]],
+    task: tuple[_Scene, list[PixelBounds]],
 ) -> tuple[SceneRows, int]:
+    """Write a group of neighbouring patches. Return their index rows, and how many were tried."""
     (labelled, source, name, stem), patches = task
     pixels, labels = cutters.get(
         stem, lambda: (PixelCutter(source), LabelCutter(labelled.labels, source.shape))

@@ -21,7 +21,7 @@ from aerofield.tiling.raster.stretch import Stretch
 
 
 class PixelCutter:
-    """Serves many threads."""
+    """Cuts one scene into 8-bit RGB GeoTIFFs. Many threads may share it."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._imagery = source, Imagery(source)
@@ -35,7 +35,7 @@ class PixelCutter:
             self._imagery.stretch = Stretch.even(0, 255, len(fitted.lows))
 
     def cut(self, patches: list[PixelBounds]) -> Iterator[tuple[PixelBounds, bytes]]:
-        """The file of each of these neighbours that has any data."""
+        """Yield the bounds and the file of each of these neighbouring patches that has data."""
         extent = PixelBounds.of(self._source.shape)
         sheet = PixelBounds(*patches[0][:2], *patches[-1][2:]).clipped(extent)
         if self._occupied is not None and not len(self._occupied.query(shapely.box(*sheet))):
@@ -55,11 +55,12 @@ class PixelCutter:
             yield patch, self._encode(colours, mask, patch)
 
     def _encode(self, colours: NDArray[np.uint8], mask: Mask | None, patch: PixelBounds) -> bytes:
-        """In memory: GDAL only logs it when a disk fills up as a file is closed."""
+        """Make the file in memory, because GDAL does not report a disk that fills as it closes."""
         height, width = patch.shape
+        profile = {"width": width, "height": height, "count": 3, "dtype": "uint8"}
         place = _placement(self._source.georeference, patch)
         with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.MemoryFile() as file:
-            with file.open("GTiff", width, height, 3, self._crs, dtype="uint8", **place) as dataset:
+            with file.open(driver="GTiff", crs=self._crs, **profile, **place) as dataset:
                 dataset.update_tags(**{STRETCH_TAG: self._levels})
                 dataset.write(colours)
                 if mask is not None:
@@ -68,6 +69,7 @@ class PixelCutter:
 
 
 def _placement(place: Georeference, patch: PixelBounds) -> dict[str, Any]:
+    """Return rasterio's keywords for a scene's georeference, moved to a patch's corner."""
     left, top = patch[:2]
     if place.gcps:
         return {"gcps": [GroundControlPoint(r - top, c - left, x, y) for r, c, x, y in place.gcps]}

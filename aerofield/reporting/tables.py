@@ -10,7 +10,7 @@ from aerofield.boxes import Floats
 from aerofield.classes import DOTA_CLASSES
 from aerofield.counting.saved import SavedScan
 from aerofield.counting.tally import SCANNED, class_totals, column_of
-from aerofield.export.colours import class_colour
+from aerofield.export.style import class_colour
 
 BARS, PETALS = 20, 24
 CHARTED = 5

@@ -5,7 +5,7 @@ from affine import Affine
 from PIL import Image
 
 import aerofield
-from aerofield.export.colours import class_colour
+from aerofield.export.style import class_colour
 from tests.helpers import confident, turn_between, utm, write_raster
 
 

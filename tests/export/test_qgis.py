@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import aerofield
-from aerofield.export.colours import class_colour
+from aerofield.export.style import class_colour
 from tests.helpers import linear_rpcs, quads_of, write_raster
 from tests.perfect import LAYOUT
 
@@ -34,6 +34,16 @@ def test_qgis_draws_the_objects_styled_over_their_scene(tmp_path, pixels, crs):
     assert seen["same_crs"] or crs is None
     assert seen["categories"] == [*LAYOUT.names, "other"]
     assert seen["coverage"] == "categorizedSymbol"
+    assert seen["choices"] == list(LAYOUT.names)
+    first, second = found.iloc[0], found.iloc[1]
+    assert f"<b>{first.label}</b> #1 <br>score {first.score:.2f}" in seen["tip"]
+    assert seen["drawn"]["id"] == len(found) + 1
+    if crs:
+        sizes, drawn, reshaped = ["length_m", "width_m"], seen["drawn"], seen["reshaped"]
+        assert [drawn[n] for n in sizes] == pytest.approx(sorted(first[sizes])[::-1], abs=0.01)
+        assert [reshaped[n] for n in sizes] == pytest.approx(list(2 * second[sizes]), abs=0.01)
+        assert drawn["axis_deg"] == pytest.approx(first.axis_deg, abs=0.02)
+        assert (drawn["lon"], drawn["lat"]) == pytest.approx((first.lon, first.lat), abs=1e-7)
     left, bottom, right, top = seen["extent"]
 
     def shows(colour, point):

@@ -40,7 +40,7 @@ def test_an_unedited_output_is_replaced_without_a_trace(tmp_path):
 
 def test_nothing_is_replaced_unasked(tmp_path):
     write(path := tmp_path / "a.txt", b"old")
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="overwrite=True"):
         write(path, overwrite=False)
     assert contents(tmp_path) == {"a.txt": b"old"}
 

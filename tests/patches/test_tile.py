@@ -1,3 +1,7 @@
+import os
+import shutil
+from pathlib import Path
+
 import geopandas
 import numpy as np
 import pytest
@@ -9,6 +13,7 @@ from rasterio.control import GroundControlPoint
 import aerofield
 from aerofield.datasets.images import read_header
 from aerofield.datasets.read import read_dataset
+from aerofield.files import Outputs
 from aerofield.patches.layout import PatchGrid
 from tests.datasets.samples import DOTA, IMAGE, NAMES, QUADS, VOC, on_map, saved, write_files
 from tests.helpers import linear_rpcs, noise, refusal, run, write_raster
@@ -121,7 +126,33 @@ def test_only_patches_are_replaced_and_only_when_all_went_well(tmp_path):
     assert set(tmp_path.rglob("*")) == before
     aerofield.tile(image, out, overwrite=True)
     assert len(list((out / "images").iterdir())) == 1
-    (out / "notes.txt").touch()
-    assert "notes.txt" in refusal("tile", image, "-o", out, "--overwrite")
     theirs = write_files(tmp_path / "dota", {"images/a.png": IMAGE, "labelTxt/a.txt": DOTA})
     assert "not written by" in refusal("tile", image, "-o", theirs, "--overwrite")
+
+
+def test_what_was_added_stays_and_what_was_edited_is_kept(tmp_path):
+    image, out = write_raster(tmp_path / "a.tif", noise(50, 100)), tmp_path / "out"
+    aerofield.tile(image, out, **SMALL)
+    added = {".git/HEAD": "main", ".env": "x", "images/mine.txt": "y", "labelTxt/b.txt": DOTA}
+    write_files(out, added | {"labelTxt/a__1__36___0.txt": DOTA})
+    (kept,) = aerofield.tile(image, out, overwrite=True)["kept"].values()
+    assert {name: (out / name).read_text() for name in added} == added
+    assert sorted(os.listdir(out / "images")) == ["a__1__0___0.tif", "mine.txt"]
+    assert [(file.name, file.read_text()) for file in Path(kept).rglob("*.*")] == [
+        ("a__1__36___0.txt", DOTA)
+    ]
+
+
+def test_patches_that_may_have_been_edited_are_kept_and_not_mixed_with_the_new(tmp_path):
+    image, out = write_raster(tmp_path / "a.tif", noise(50, 100)), tmp_path / "out"
+    aerofield.tile(image, tmp_path / "first", **SMALL)
+    shutil.copytree(tmp_path / "first", out, copy_function=shutil.copy)
+    (kept,) = aerofield.tile(image, out, overwrite=True)["kept"].values()
+    assert (len(os.listdir(out / "images")), len(os.listdir(Path(kept, "images")))) == (1, 2)
+
+
+def test_a_second_run_to_one_folder_is_refused(tmp_path):
+    image = write_raster(tmp_path / "a.tif", noise(50, 100))
+    with Outputs() as first:
+        first.reserve_whole_folder(tmp_path / "out")
+        assert "Another run" in refusal("tile", image, "-o", tmp_path / "out")
