@@ -145,7 +145,7 @@ def require_whole(is_whole: bool) -> None:
 
 def write_geojson(path: Path, layer: Layer) -> None:
     """Write RFC 7946 GeoJSON, which GDAL converts to WGS 84."""
-    options = {"RFC7946": "YES", "COORDINATE_PRECISION": "8"}
+    options = {"RFC7946": "YES", "COORDINATE_PRECISION": "8", "AUTODETECT_JSON_STRINGS": "NO"}
     write_with_gdal(path, layer, "GeoJSON", layer_options=options)
     # GDAL puts each feature on a line. Parsing them would take longer than writing did.
     objects, line = 0, b""
