@@ -1,35 +1,91 @@
-"""Oriented, georeferenced objects from aerial scenes of any size."""
+"""Oriented, georeferenced objects from aerial scenes of any size.
+
+Start with :func:`scan`, which returns a GeoDataFrame:
+
+    import aerofield
+    detections = aerofield.scan("scene.tif", "out.gpkg")
+
+Every error that aerofield raises on purpose is an :class:`AerofieldError`.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from aerofield._version import __version__ as __version__
-from aerofield.errors import AerofieldError
+from aerofield.errors import (
+    AerofieldError,
+    AerofieldWarning,
+    DatasetError,
+    IncompleteScanError,
+    ModelError,
+    OptionError,
+    OutputError,
+    SceneError,
+)
 
 if TYPE_CHECKING:
     from aerofield.counting.api import count
     from aerofield.evaluation.api import evaluate
+    from aerofield.models.modelfile import Model, load_model
     from aerofield.patches.api import tile
     from aerofield.reporting.api import report
     from aerofield.reporting.notebook import show
-    from aerofield.scanning.api import scan
+    from aerofield.scanning.api import scan, scan_to_file
+    from aerofield.scanning.options import ScanOptions
+    from aerofield.scanning.summary import ScanSummary
     from aerofield.training.api import train
+    from aerofield.training.recipe import Recipe
 
-__all__ = ["AerofieldError", "count", "evaluate", "report", "scan", "show", "tile", "train"]
+__all__ = [
+    "AerofieldError",
+    "AerofieldWarning",
+    "DatasetError",
+    "IncompleteScanError",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "OutputError",
+    "Recipe",
+    "ScanOptions",
+    "ScanSummary",
+    "SceneError",
+    "count",
+    "evaluate",
+    "load_model",
+    "report",
+    "scan",
+    "scan_to_file",
+    "show",
+    "tile",
+    "train",
+]
 
 # Imported on first use: `--help` must not wait for GDAL, nor a scan for Torch.
+# The Python reference lists them in this order.
 _HOMES = {
     "scan": "scanning.api",
-    "train": "training.api",
-    "evaluate": "evaluation.api",
+    "scan_to_file": "scanning.api",
+    "ScanOptions": "scanning.options",
+    "ScanSummary": "scanning.summary",
     "count": "counting.api",
     "report": "reporting.api",
     "show": "reporting.notebook",
+    "train": "training.api",
+    "Recipe": "training.recipe",
+    "evaluate": "evaluation.api",
     "tile": "patches.api",
+    "load_model": "models.modelfile",
+    "Model": "models.modelfile",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'aerofield' has no attribute {name!r}")
-    return getattr(import_module(f"aerofield.{_HOMES[name]}"), name)
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # so that a type checker reports a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'aerofield' has no attribute {name!r}")
+        return getattr(import_module(f"aerofield.{_HOMES[name]}"), name)

@@ -3,12 +3,17 @@
 A message is one line: the cause, then the remedy.
 """
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 _is_in_shell = False
 
@@ -43,13 +48,23 @@ class OptionError(AerofieldError):
 
 
 class IncompleteScanError(AerofieldError):
-    """Part of a scan failed. The rest is done, and written if an output was given."""
+    """Part of a scan failed. The rest is done, and written if an output was given.
+
+    Attributes:
+        detections: The objects of the scenes that did not fail; None from `scan_to_file`.
+        failed: The `scene` and the `error` of each scene that failed.
+        summary: What the scan did, as a `ScanSummary`.
+    """
 
     def __init__(
-        self, message: str, detections: "GeoDataFrame", failed: list[dict[str, str]]
+        self,
+        message: str,
+        detections: "GeoDataFrame | None" = None,
+        failed: Sequence[dict[str, str]] = (),
+        summary: Any = None,
     ) -> None:
         super().__init__(message)
-        self.detections, self.failed = detections, failed
+        self.detections, self.failed, self.summary = detections, list(failed), summary
 
 
 class AerofieldWarning(UserWarning):
@@ -77,14 +92,32 @@ def option(name: str, value: object = None) -> str:
 
 
 @contextmanager
-def options_as_flags() -> Iterator[None]:
+def options_as_flags(enabled: bool = True) -> Iterator[None]:
     """Make :func:`option` spell options for the shell, in every thread, while a command runs."""
     global _is_in_shell
-    before, _is_in_shell = _is_in_shell, True
+    before, _is_in_shell = _is_in_shell, enabled
     try:
         yield
     finally:
         _is_in_shell = before
+
+
+def are_options_flags() -> bool:
+    """Tell how :func:`option` is spelling options, so that another process can do the same."""
+    return _is_in_shell
+
+
+def checks_keywords(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Make a public function answer an unknown keyword with an OptionError that lists its own."""
+    known = [name for name in inspect.signature(function).parameters if name != "self"]
+
+    @wraps(function)
+    def checked(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        for name in kwargs.keys() - set(known):
+            raise OptionError(f"There is no option {name!r}: choose from {', '.join(known)}")
+        return function(*args, **kwargs)
+
+    return checked
 
 
 def error_summary(error: BaseException) -> str:

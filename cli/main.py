@@ -13,6 +13,7 @@ from aerofield.cli.count import count
 from aerofield.cli.demo import demo
 from aerofield.cli.eval import evaluate
 from aerofield.cli.info import info
+from aerofield.cli.interrupt import INTERRUPTED, ending_soon_after_ctrl_c, say_stopped
 from aerofield.cli.report import report
 from aerofield.cli.scan import scan
 from aerofield.cli.tile import tile
@@ -23,17 +24,22 @@ from aerofield.errors import AerofieldError, options_as_flags
 class Commands(click.Group):
     """Every mistake gets one line, with no traceback and no usage text."""
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """Leave globs to aerofield on Windows too: it passes over masks and browse images."""
+        return super().main(*args, **{"windows_expand_args": False, **kwargs})
+
     def invoke(self, ctx: click.Context) -> Any:
+        """Run a command, and turn what stops it into a line and an exit status."""
         try:
-            with options_as_flags():
+            with options_as_flags(), ending_soon_after_ctrl_c():
                 return super().invoke(ctx)
         except AerofieldError as error:
             raise click.ClickException(str(error)) from error
         except click.UsageError as error:
             raise click.UsageError(error.format_message()) from error
         except KeyboardInterrupt:
-            click.echo("\nStopped. A scan or a training run carries on when given again.", err=True)
-            ctx.exit(130)
+            say_stopped()
+            ctx.exit(INTERRUPTED)
 
 
 def _collect_seldom() -> None:

@@ -41,7 +41,7 @@ rfa = click.option(
     "then any of ransac, resize, restraint and best-class.",
 )
 device = click.option(
-    "--device", metavar="D", default="auto", help="auto, cpu, cuda, cuda:N or mps."
+    "--device", metavar="D", default="auto", help="auto, cpu, torch-cpu, cuda, cuda:N or mps."
 )
 precision = click.option(
     "--precision",

@@ -39,13 +39,11 @@ from aerofield.cli import options
 def scan(scenes: tuple[str, ...], output: str, as_json: bool, quiet: bool, **chosen: Any) -> None:
     """Find the objects in scenes: files, folders, globs, list files or URLs."""
     from aerofield.scanning.options import ScanOptions
-    from aerofield.scanning.run import Job
+    from aerofield.scanning.run import run_scan
 
     given = {name: value for name, value in chosen.items() if value is not None}
-    with Job(scenes, output, ScanOptions(progress=not quiet, **given)) as job:
-        job.prepare()
-        report = job.run()
-    click.echo(json.dumps(report.to_dict(), indent=2) if as_json else report)
-    if trouble := report.errors():
-        click.echo("\n".join(f"Error: {line}" for line in trouble), err=True)
+    summary = run_scan(scenes, output, ScanOptions(progress=not quiet, **given)).summary
+    click.echo(json.dumps(summary.to_dict(), indent=2) if as_json else summary)
+    if summary.errors:
+        click.echo("\n".join(f"Error: {line}" for line in summary.errors), err=True)
         sys.exit(1)

@@ -6,16 +6,15 @@ python examples/batch.py IMAGERY_FOLDER OUT.gpkg [WORKERS]
 import sys
 
 import aerofield
-from aerofield.errors import IncompleteScanError
 
 
 def main(folder: str, output: str, workers: str = "2") -> int:
+    options = aerofield.ScanOptions(workers=int(workers), progress=True)
     try:
-        detections = aerofield.scan(folder, output, workers=int(workers), progress=True)
-    except IncompleteScanError as error:
-        print(f"{len(error.detections)} objects written, but:\n{error}", file=sys.stderr)
+        print(aerofield.scan_to_file(folder, output, options))
+    except aerofield.IncompleteScanError as error:
+        print(f"{error.summary.objects} objects written, but:\n{error}", file=sys.stderr)
         return 1
-    print(detections.groupby(["scene", "label"]).size().to_string())
     return 0
 
 

@@ -25,7 +25,7 @@ def batch(tmp_path_factory, scene):
 
 def test_the_batch_script(batch, found):
     output, printed = batch
-    assert "drawn.tif" in printed
+    assert f"{len(found)} objects" in printed
     assert_same(geopandas.read_file(output, layer="detections"), found)
 
 

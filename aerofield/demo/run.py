@@ -4,10 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from aerofield.demo.scene import write_scene
-from aerofield.files import atomic_write, check_output
+from aerofield.export.fields_raster import verify_raster
+from aerofield.files import Outputs
 from aerofield.reporting.api import report as write_report
 from aerofield.scanning.options import ScanOptions
-from aerofield.scanning.run import Job
+from aerofield.scanning.run import run_scan
 
 FILES = ("drawn-scene.tif", "detections.gpkg", "preview.png", "report.html")
 
@@ -15,23 +16,23 @@ FILES = ("drawn-scene.tif", "detections.gpkg", "preview.png", "report.html")
 def run_demo(folder: Path, overwrite: bool, progress: bool) -> str:
     """Draw the scene, scan it, report on it, and return what to tell the user."""
     scene, output, preview, page = paths = [folder / name for name in FILES]
-    with suppress(OSError):  # the check below says why
+    with suppress(OSError):  # reserving says why
         folder.mkdir(parents=True)
-    for path in paths:
-        check_output(path, overwrite)
-    with atomic_write(scene) as draft:
-        write_scene(draft)
-    with Job(
-        [str(scene)], output, ScanOptions(preview=preview, overwrite=overwrite, progress=progress)
-    ) as job:
-        job.prepare()
-        report = job.run()
+    with Outputs(overwrite) as outputs:
+        for path in paths:
+            outputs.reserve(path)
+        with outputs.write(scene) as draft:
+            write_scene(draft)
+            verify_raster(draft)
+    options = ScanOptions(preview=preview, overwrite=overwrite, progress=progress)
+    summary = run_scan([str(outputs.written[0])], output, options).summary
     write_report(output, page, title="A drawn airfield and harbour", overwrite=overwrite)
     return "\n".join(
         [
             f"Drew {scene}. The scene is drawn, not photographed; the model that scans it is real.",
-            str(report),
-            *report.errors(),
+            *outputs.notes(),
+            str(summary),
+            *summary.errors,
             f"Open {page} in a browser, or the scene and {output} in QGIS.",
         ]
     )

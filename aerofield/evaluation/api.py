@@ -14,7 +14,7 @@ from aerofield.datasets.areas import within_aoi
 from aerofield.datasets.inputs import Data, LabelSource, as_names, label_paths
 from aerofield.datasets.read import read_labelled_scenes
 from aerofield.datasets.validate import count_faults
-from aerofield.errors import OptionError, OutputError, option
+from aerofield.errors import OptionError, OutputError, checks_keywords, option
 from aerofield.evaluation.detection_files import read_detections
 from aerofield.evaluation.predict import scan_scenes
 from aerofield.evaluation.report import reserve_errors, write_errors
@@ -40,6 +40,7 @@ FOR_SAVED_DETECTIONS = {"min_score", "classes", "gsd", "each", "progress"}
 log = logging.getLogger(__name__)
 
 
+@checks_keywords
 def evaluate(
     data: Data,
     model: str | Path | None = None,

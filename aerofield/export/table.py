@@ -53,7 +53,7 @@ class DetectionRows:
         """Yield the columns of :data:`SCHEMA`, in batches, with shapely geometries."""
         for first in range(0, len(found.objects), ROWS_AT_ONCE):
             part = found.only(slice(first, first + ROWS_AT_ONCE))
-            columns = place_objects(part, self._layout, self._names, self._crs)
+            columns = place_objects(part, self._layout, self._names, self._crs or found.canvas.crs)
             ids = np.arange(len(part.objects)) + self.count + 1
             self.count += len(ids)
             yield columns | {"id": ids}

@@ -1,36 +1,42 @@
-"""Regions on dask. Paths go out and ellipses come back: no pixel passes the scheduler."""
+"""Scanning regions on a dask cluster, whose scheduler decides where each runs.
+
+Paths go out and ellipses come back: no pixel passes through the scheduler.
+"""
 
 import logging
-import os
-import threading
-import uuid
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from itertools import product
-from typing import Any
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import islice
 
 import dask
-from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, as_completed, get_worker
-from rasterio.env import set_gdal_config
+from distributed import Client, KilledWorker, LocalCluster
 
-from aerofield.detection.detector import Detector, RegionResult
-from aerofield.detection.regions import Region
-from aerofield.detection.settings import Settings
+from aerofield._version import __version__
+from aerofield.detection.detector import RegionResult
 from aerofield.errors import AerofieldError, OptionError, error_summary
 from aerofield.models.modelfile import Model
 from aerofield.parallel import usable_cores
-from aerofield.runtime.devices import Device, choose_device
-from aerofield.scanning.executor import Done, Task, make_detector
-from aerofield.scanning.lanes import WorkStealingQueue
+from aerofield.scanning.executor import Results, Task, TaskResult
 from aerofield.scanning.options import ScanOptions
-from aerofield.tiling.raster.gdal import CACHE_BYTES, is_remote
+from aerofield.scanning.worker import ModelPlugin, check_version, scan_region
+from aerofield.tiling.raster.gdal import redact_url
+
+log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 15
-TASKS_A_WORKER = 3
+SILENCE_SECONDS = 10
+"""After this long with no result, the scheduler is asked whether it has any workers."""
+ANSWER_SECONDS = 120
+"""A scheduler that does not answer in this time is taken for lost."""
+TASKS_SUBMITTED = 2000
+"""Enough to fill a large cluster, and to make an adaptive one grow."""
 LOCAL_CONFIG = {
-    "distributed.scheduler.work-stealing": False,
+    # The HTTP servers cannot be turned off and ask for no certificate, so they serve nothing.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
     "distributed.admin.tick.interval": "1s",
@@ -41,149 +47,140 @@ LOCAL_CONFIG = {
     # dask's default hands freed memory straight back, and every tile would fault it in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
+LOST = "Lost the dask scheduler: start it again, and the same scan will carry on"
+
+RegionFuture = Future[tuple[RegionResult, str]]
 
 
-class ModelPlugin(WorkerPlugin):
-    """Takes the model to each worker once, and to any that joins or restarts later."""
+class ClusterExecutor:
+    """Submits regions to dask, which runs them again if their worker dies."""
 
-    def __init__(self, model: Model, settings: Settings, cores: int | None) -> None:
-        self.name = f"aerofield-{uuid.uuid4().hex}"
-        self.model, self.settings, self.cores = model, settings, cores
-        self._detector: Detector | None = None
+    device: str | None = None
 
-    def setup(self, worker: Any) -> None:
-        self._lock = threading.Lock()
+    def __init__(self, client: Client, plugin_name: str) -> None:
+        self._client, self._plugin = client, plugin_name
 
-    def teardown(self, worker: Any) -> None:
-        if self._detector:
-            self._detector.close()
-
-    def detector(self, device: Device, worker: Any) -> Detector:
-        with self._lock:
-            if not self._detector:
-                set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
-                cores = self.cores or min(worker.state.nthreads, usable_cores())
-                self._detector = make_detector(
-                    self.model, _own_gpu(device, worker), self.settings, cores
-                )
-            return self._detector
-
-
-def _own_gpu(device: Device, worker: Any) -> Device:
-    if device.name != "cuda":
-        return device
-    import torch
-
-    host = worker.address.rpartition(":")[0]
-    peers = sorted(a for a in worker.client.nthreads() if a.rpartition(":")[0] == host)
-    rank = worker.name if isinstance(worker.name, int) else peers.index(worker.address)
-    return device._replace(name=f"cuda:{rank % torch.cuda.device_count()}")
-
-
-def _choose_device(kit: str, name: str, precision: str | None) -> Device:
-    worker: Any = get_worker()
-    return choose_device(name, precision, worker.plugins[kit].model)
-
-
-def _scan(kit: str, device: Device, region: Region) -> RegionResult:
-    worker: Any = get_worker()
-    found: RegionResult = worker.plugins[kit].detector(device, worker).scan(region)
-    unseen = {
-        path: f"The worker at {worker.address} cannot see {path}: "
-        "mount it at the same path on every worker, or give a URL"
-        for path in found.failures
-        if not is_remote(path) and not os.path.exists(path)
-    }
-    return replace(found, failures=found.failures | unseen)
-
-
-class ClusterEngine:
-    def __init__(self, client: Any, kit: str, options: ScanOptions) -> None:
-        self._client, self._kit = client, kit
-        # Asked of a worker, which may have a GPU where this machine has none.
-        asked = client.submit(_choose_device, kit, options.device, options.precision, pure=False)
-        self.device: Device = asked.result()
-
-    def run(self, tasks: Iterable[Task]) -> Iterator[Done]:
-        running: dict[Any, tuple[str, Task]] = {}
-        lanes, finished = WorkStealingQueue(tasks), as_completed(loop=self._client.loop)
+    def run(self, tasks: Iterable[Task], is_needed: Callable[[Task], bool]) -> Results:
+        """Scan the regions, and yield each as it is done."""
+        submit = partial(self._client.get_executor(pure=False).submit, scan_region, self._plugin)
+        waiting = filter(is_needed, tasks)
+        running: dict[RegionFuture, Task] = {}
         try:
             while True:
-                if not (workers := list(self._client.nthreads())):
-                    self._client.wait_for_workers(1)
-                    continue
-                loads = Counter(worker for worker, _ in running.values())
-                for depth, worker in product(range(TASKS_A_WORKER), workers):
-                    if loads[worker] <= depth and (task := lanes.take(worker)):
-                        future = self._submit(task[1], worker)
-                        running[future] = worker, task
-                        finished.add(future)
+                for task in islice(waiting, TASKS_SUBMITTED - len(running)):
+                    running[submit(task.region)] = task
                 if not running:
                     return
-                for future in finished.next_batch():
-                    _, done = running.pop(future)
-                    yield done, _outcome(future, done[1])
+                for future in self._wait_for_any(running):
+                    yield _task_result(running.pop(future), future)
+                for future in [future for future, task in running.items() if not is_needed(task)]:
+                    future.cancel()
+                    del running[future]
         finally:
-            if running and self._client.status == "running":
-                self._client.cancel(list(running))
+            for future in running:
+                future.cancel()
 
-    def _submit(self, region: Region, worker: str) -> Any:
-        wish = {"workers": [worker], "allow_other_workers": True}
-        return self._client.submit(_scan, self._kit, self.device, region, pure=False, **wish)
+    def _wait_for_any(self, futures: Iterable[RegionFuture]) -> set[RegionFuture]:
+        has_said = False
+        while not (done := wait(futures, SILENCE_SECONDS, FIRST_COMPLETED).done):
+            if not self._count_workers() and not has_said:
+                address = redact_url(self._client.scheduler.address)
+                log.warning(
+                    "The dask scheduler has no workers: waiting for one to join. "
+                    "Start one with `dask worker %s`, or stop with Ctrl-C",
+                    address,
+                )
+                has_said = True
+        return done
+
+    def _count_workers(self) -> int:
+        if self._client.status != "running":
+            raise AerofieldError(LOST)
+        try:
+            return len(self._client.nthreads(callback_timeout=ANSWER_SECONDS))
+        except OSError as error:  # which includes a timeout
+            raise AerofieldError(LOST) from error
 
 
-def _outcome(future: Any, region: Region) -> RegionResult:
+def _task_result(task: Task, future: RegionFuture) -> TaskResult:
     try:
-        found: RegionResult = future.result()
+        return TaskResult(task, *future.result())
     except KilledWorker:
         cause = "Workers kept dying on {}: give each at least 2 GB of memory, and run again"
-        return RegionResult(failures={s.path: cause.format(s.path) for s in region.canvas.sources})
-    return found
+        failures = {path: cause.format(redact_url(path)) for path in task.paths}
+        return TaskResult(task, RegionResult(failures=failures), "")
+    except CancelledError as error:
+        raise AerofieldError(LOST) from error
 
 
 @contextmanager
-def open_cluster(model: Model, options: ScanOptions) -> Iterator[ClusterEngine]:
+def open_cluster_executor(model: Model, options: ScanOptions) -> Iterator[ClusterExecutor]:
+    """Start or join the cluster that the options name, and send the model to its workers."""
     with ExitStack() as stack:
-        client, cores = options.client, None
+        cores = None
         if options.workers:
             cores = max(1, usable_cores() // options.workers)
-            stack.enter_context(dask.config.set(LOCAL_CONFIG))
-            cluster = stack.enter_context(_local_cluster(options.workers))
-            client = stack.enter_context(Client(cluster, set_as_default=False))
-        elif options.scheduler:
-            client = stack.enter_context(_connect(options.scheduler))
-        kit = ModelPlugin(model, options.settings(), cores)
-        client.register_plugin(kit, name=kit.name)
+            client = stack.enter_context(start_local_cluster(options.workers))
+        else:
+            client = options.client or stack.enter_context(_connect(str(options.scheduler)))
+            _check_versions(client)
+        plugin = ModelPlugin(model, options, cores)
         try:
-            yield ClusterEngine(client, kit.name, options)
+            client.register_plugin(plugin, name=plugin.name)
+            yield ClusterExecutor(client, plugin.name)
         except Exception as error:
             if client.status == "running":
                 raise
-            raise AerofieldError(
-                "Lost the dask scheduler: start it again, and the same command will carry on"
-            ) from error
+            raise AerofieldError(LOST) from error
         finally:
-            if client.status == "running":
-                client.unregister_worker_plugin(kit.name)
+            if client.status == "running" and not options.workers:
+                with suppress(OSError):  # a worker that has just died needs no tidying
+                    client.unregister_worker_plugin(plugin.name)
 
 
-def _local_cluster(workers: int) -> LocalCluster:
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=2,  # regions in hand; the kit has its own threads for the work itself
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        memory_limit=0,
-        silence_logs=logging.CRITICAL,
-    )
+@contextmanager
+def start_local_cluster(workers: int) -> Iterator[Client]:
+    """Start worker processes on this machine, and yield a client of theirs.
+
+    Whoever can reach a dask cluster can run code on it. So it listens only on loopback, and speaks
+    only TLS with a certificate made for this run, which keeps the machine's other users out.
+    """
+    with (
+        dask.config.set(LOCAL_CONFIG),
+        tempfile.TemporaryDirectory(prefix="aerofield-") as private_folder,
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=2,  # regions in hand; the detector has threads of its own
+            host="127.0.0.1",
+            security=True,
+            local_directory=private_folder,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
 
 
 def _connect(address: str) -> Client:
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError) as error:
         raise OptionError(
-            f"Cannot reach a dask scheduler at {address} ({error_summary(error)}): "
-            "give the address that `dask scheduler` printed"
+            redact_url(f"Cannot reach a dask scheduler at {address} ({error_summary(error)})")
+            + ": give the address that `dask scheduler` printed"
         ) from error
+
+
+def _check_versions(client: Client) -> None:
+    """The scheduler needs aerofield too, since it unpickles the tasks."""
+    if client.status != "running":
+        raise OptionError("The dask client is closed: give one that is running")
+    versions = client.get_versions(packages=["aerofield"])
+    members = {"The dask scheduler": versions["scheduler"]} | {
+        f"The dask worker at {address}": facts for address, facts in versions["workers"].items()
+    }
+    for who, facts in members.items():
+        check_version(who, facts["packages"]["aerofield"], __version__)

@@ -7,7 +7,7 @@ import numpy as np
 from aerofield.detection.regions import passes
 from aerofield.detection.settings import Settings
 from aerofield.detection.visibility import refuse_too_coarse, visible_classes
-from aerofield.errors import SceneError
+from aerofield.errors import SceneError, option
 from aerofield.geo.crs import crs_name
 from aerofield.geo.georeference import UNREFERENCED, Georeference
 from aerofield.models.modelfile import SUFFIX, Model, load_model, shipped_models
@@ -21,18 +21,23 @@ from aerofield.tiling.raster.inputs import find_scenes
 from aerofield.tiling.raster.source import describe
 
 Facts = dict[str, Any]
+FOR_SCRIPTS = ("gsd_range", "max_gsd")
+"""Numbers that the text gives in words."""
 
 
 def explain(subject: str, options: ScanOptions) -> Facts:
+    """Describe a model, list the scenes of a folder, or say how one scene would be scanned."""
     if subject in shipped_models() or subject.endswith(SUFFIX):
         return _model(load_model(subject))
     scenes = find_scenes([subject])
     if len(scenes) > 1:
         return {"count": len(scenes), "scenes": [redact_url(scene) for scene in scenes]}
-    return _scene(scenes[0], load_model(options.model).spec, options.settings())
+    return _scene(scenes[0], options.load_model().spec, options.settings())
 
 
 def as_text(facts: Facts) -> str:
+    """Lay facts out in two columns."""
+    facts = {key: value for key, value in facts.items() if key not in FOR_SCRIPTS}
     width = max(map(len, facts)) + 2
     lines = []
     for key, value in facts.items():
@@ -57,11 +62,13 @@ def _model(model: Model) -> Facts:
         "model": model.name,
         "licence": spec.licence,
         "classes": {
-            kind.name: f"threshold {threshold:g}" + ", has a front" * kind.has_front
+            kind.name: f"threshold {threshold:g}" + (", has a front" if kind.has_front else "")
             for kind, threshold in thresholds
         },
         "pixel_size": "{:g} to {:g} m without resampling; ".format(*spec.gsd_range)
         + f"refused above {spec.max_gsd:g} m",
+        "gsd_range": list(spec.gsd_range),
+        "max_gsd": spec.max_gsd,
         "network": f"FieldNet on {spec.net.encoder}, fields at strides {spec.layout.strides}",
         "loupe": (", ".join(spec.loupe.classes) or "every class") if spec.loupe else "none",
         "file": f"{len(model.content) / 1e6:.1f} MB, SHA-256 {model.digest}",
@@ -77,7 +84,7 @@ def _scene(path: str, spec: ModelSpec, settings: Settings) -> Facts:
         "scene": redact_url(path),
         "size": f"{source.shape[1]:,} x {source.shape[0]:,} px, {source.dtype}",
         "place": _place(source.georeference),
-        "pixel_size": sides if source.gsd else "unknown: --gsd gives it",
+        "pixel_size": sides if source.gsd else f"unknown: {option('gsd')} gives it",
         "bands": str(source.bands),
         "no_data": _no_data(imagery),
         "stretch": _stretch(imagery),
@@ -118,7 +125,7 @@ def _no_data(imagery: Imagery) -> str:
 
 def _stretch(imagery: Imagery) -> str:
     if imagery.source.stretch:
-        return f"{imagery.stretch} (from --stretch, or as `tile` tagged it)"
+        return f"{imagery.stretch} (from {option('stretch')}, or as `tile` tagged it)"
     if str(imagery.stretch) == "0 to 255":
         return "none needed"
     return f"{imagery.stretch} (from samples of its land)"
@@ -131,7 +138,8 @@ def _scan(canvas: Canvas, spec: ModelSpec, settings: Settings) -> list[str]:
     if sorted(canvas.shape) != sorted(canvas.sources[0].shape):
         why = "resampled to square pixels, for the model's {:g} to {:g} m".format(*spec.gsd_range)
     scales = ", ".join(
-        f"1/{scale.reduction}" + " where cued" * bool(scale.cue) for scale in passes(canvas, spec)
+        f"1/{scale.reduction}" + (" where cued" if scale.cue else "")
+        for scale in passes(canvas, spec)
     )
     return [
         f"{canvas.shape[1]:,} x {canvas.shape[0]:,} px{scale}, {why}",

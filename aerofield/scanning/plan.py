@@ -1,40 +1,44 @@
-"""A job's plan: its canvases, and whatever is already known to be wrong."""
+"""A scan's plan: its canvases, and whatever is known to be wrong before any work is done."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from aerofield.boxes import Bools
 from aerofield.detection.visibility import named_classes, refuse_too_coarse, visible_classes
-from aerofield.errors import OptionError, SceneError
+from aerofield.errors import OptionError, SceneError, option
 from aerofield.geo.crs import WGS84, is_on_earth, same_crs
 from aerofield.models.spec import ModelSpec
 from aerofield.scanning.options import ScanOptions
 from aerofield.tiling.aoi import read_aoi
 from aerofield.tiling.canvas import Canvas, plan_canvas
 from aerofield.tiling.grouping import group_sources
-from aerofield.tiling.raster.inputs import short_names
+from aerofield.tiling.raster.inputs import find_scenes, short_names
 from aerofield.tiling.raster.source import ReadOptions, Source, describe
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What is to be scanned. A canvas is one scene, or several that adjoin, on one grid."""
+
     canvases: list[Canvas]
     names: dict[str, str]
     """Every scene's name in the output, by its path."""
     failures: dict[str, str]
-    """Why a scene could not be scanned, by its path. The scan adds to it."""
+    """Why a scene cannot be scanned, by its path."""
     wanted: Bools
-    """Per class."""
+    """(classes,) whether each is to be reported."""
 
     @property
     def sources(self) -> list[Source]:
+        """The scenes of every canvas."""
         return [source for canvas in self.canvases for source in canvas.sources]
 
     def common_crs(self) -> str | None:
-        """The scenes' CRS if they share one, else WGS 84."""
+        """Return the scenes' CRS if they share one, else WGS 84."""
         systems = list(dict.fromkeys(source.georeference.crs for source in self.sources))
         if all(same_crs(crs, systems[0]) for crs in systems):
             return systems[0]
@@ -47,19 +51,40 @@ class Plan:
         return WGS84
 
     def left_out(self, spec: ModelSpec) -> list[str]:
-        """The classes that are too small to see in some scene."""
+        """List the classes that are too small to see in some scene."""
         seen = np.logical_and.reduce([visible_classes(source, spec) for source in self.sources])
         return [spec.layout.names[number] for number in np.flatnonzero(self.wanted & ~seen)]
 
-    def notes(self, spec: ModelSpec, options: ScanOptions) -> list[str]:
-        counts = Counter(note for source in self.sources for note in _notes(source, spec, options))
+    def notes(self) -> list[str]:
+        """Say how the scenes will be read."""
+        return self._counted(f"Reading {source.bands}" for source in self.sources)
+
+    def warnings(self, spec: ModelSpec, options: ScanOptions) -> list[str]:
+        """Say what the result will lack, or what should be checked."""
+        return self._counted(line for s in self.sources for line in _warnings(s, spec, options))
+
+    def _counted(self, lines: Iterable[str]) -> list[str]:
+        """Each line once, with the number of scenes that it concerns unless that is all."""
         total = len(self.names)
         return [
-            note if n == total else f"{note} ({n} of {total} scenes)" for note, n in counts.items()
+            line if count == total else f"{line} ({count} of {total} scenes)"
+            for line, count in Counter(lines).items()
         ]
 
 
+def plan_scan(named: Sequence[str], spec: ModelSpec, options: ScanOptions) -> Plan:
+    """Find the scenes among files, folders, globs, list files and URLs, and plan their scan."""
+    pictures = [Path(path) for path in (options.fields, options.preview) if path]
+    scenes = dict.fromkeys(find_scenes(named, pictures), options.settings().reading)
+    return make_plan(scenes, spec, options)
+
+
 def make_plan(scenes: Mapping[str, ReadOptions], spec: ModelSpec, options: ScanOptions) -> Plan:
+    """Open each scene, group those that adjoin into canvases, and clip these to the AOI.
+
+    Raises:
+        SceneError: No scene can be scanned.
+    """
     named = named_classes(options.classes, spec)
     aoi = None if options.aoi is None else read_aoi(options.aoi)
     sources, failures = [], {}
@@ -78,25 +103,27 @@ def make_plan(scenes: Mapping[str, ReadOptions], spec: ModelSpec, options: ScanO
         areas = ((canvas, aoi.on(canvas)) for canvas in canvases)
         canvases = [canvas.within(area) for canvas, area in areas if area.intersects(canvas.area)]
         if not canvases:
-            raise OptionError("--aoi lies outside the imagery: check its place and its CRS")
+            raise OptionError(
+                f"{option('aoi')} lies outside the imagery: check its place and its CRS"
+            )
     wanted = np.ones(len(spec.layout.classes), bool) if named is None else named
     return Plan(canvases, short_names(list(scenes)), failures, wanted)
 
 
 def all_failed(failures: Mapping[str, str]) -> str:
+    """Say in one line why no scene could be scanned."""
     first = next(iter(failures.values()))
     return first if len(failures) == 1 else f"All {len(failures)} scenes failed. The first: {first}"
 
 
-def _notes(source: Source, spec: ModelSpec, options: ScanOptions) -> Iterator[str]:
-    yield f"Reading {source.bands}"
+def _warnings(source: Source, spec: ModelSpec, options: ScanOptions) -> Iterator[str]:
     if not source.georeference.is_affine:
         method = "control points" if source.georeference.gcps else "RPCs"
         yield f"Placed by {method} and not orthorectified: positions are off where there is relief"
     if source.gsd is None:
-        yield "The pixel size is unknown, so sizes in metres are left empty: --gsd gives it"
+        yield f"The pixel size is unknown, so sizes in metres are empty: {option('gsd')} gives it"
     elif options.gsd and abs(source.gsd / options.gsd - 1) > 0.01:
-        yield "--gsd is not used where a scene's CRS gives its pixel size"
+        yield f"{option('gsd')} is not used where a scene's CRS gives its pixel size"
     if not (visible := visible_classes(source, spec)).all() and options.classes is None:
         hidden = ", ".join(np.array(spec.layout.names)[~visible])
         yield f"Left out, as too small to see at {source.gsd:.2g} m a pixel: {hidden}"

@@ -1,41 +1,126 @@
-"""From a canvas's regions to its final objects."""
+"""A scan's result: its objects, a canvas at a time, the ground that it covered, and its record."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import compress
 
+import numpy as np
+import shapely
+
+from aerofield.detection.detector import RegionResult
 from aerofield.detection.postprocess import postprocess
-from aerofield.detection.settings import Settings
+from aerofield.detection.visibility import visible_classes
+from aerofield.errors import option
+from aerofield.export.record import CoverageRow, ScanRecord
+from aerofield.export.table import place_footprint
+from aerofield.models.modelfile import Model
 from aerofield.models.spec import ModelSpec
 from aerofield.results import CanvasDetections
 from aerofield.scanning.checkpoint import Checkpoint
+from aerofield.scanning.executor import Task
+from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.plan import Plan
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.mosaic import Cells
-
-Entries = list[tuple[str, PixelBounds]]
-"""A canvas's regions: each one's key in the ledger, and what it owns in the canvas's pixels."""
+from aerofield.tiling.raster.gdal import redact_url
 
 
 @dataclass(frozen=True)
 class ScanResult:
-    """A finished scan. Its objects stay in the ledger until they are asked for."""
+    """Every region's candidates. They stay in the checkpoint until they are asked for."""
 
     plan: Plan
-    spec: ModelSpec
-    settings: Settings
-    device: str
+    model: Model
+    options: ScanOptions
     checkpoint: Checkpoint
-    entries: list[Entries]
+    tasks: list[list[Task]]
+    """For each canvas, the regions that are in the checkpoint."""
+    failures: dict[str, str]
+    """Why a scene could not be scanned, by its path: the plan's failures, and those of reading."""
+    devices: list[str]
+    """Each device and precision that scanned a region."""
 
-    def outcomes(self) -> Iterator[CanvasDetections]:
-        for canvas, entries in zip(self.plan.canvases, self.entries, strict=True):
-            findings = (self.checkpoint.get(key) for key, _ in entries)
-            yield postprocess(
-                canvas, findings, self.spec, self.settings, self.plan.wanted, self.plan.failures
+    def postprocess(self) -> Iterator[CanvasDetections]:
+        """Yield each canvas's final objects: duplicates merged, scores calibrated, thresholded."""
+        spec, settings = self.model.spec, self.options.settings()
+        for canvas, tasks in zip(self.plan.canvases, self.tasks, strict=True):
+            regions = map(self._load, tasks)
+            yield postprocess(canvas, regions, spec, settings, self.plan.wanted, self.failures)
+
+    def cells_in(self, bounds: PixelBounds) -> Iterator[tuple[int, Cells]]:
+        """Yield the first canvas's field cells in and near ``bounds``, with their sides in px."""
+        for task in self.tasks[0]:
+            owned = task.region.owned.scaled(task.region.scale.reduction)
+            if not owned.clipped(bounds).is_empty:
+                yield from self._load(task).fields.items()
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What the result lacks, or what should be checked."""
+        lines = self.plan.warnings(self.model.spec, self.options)
+        if len(self.devices) > 1:
+            lines.append(
+                "The workers differ in device or precision, so scores can differ from run to run: "
+                f"{option('precision', 'fp32')} makes them all but equal"
             )
+        return lines
 
-    def cells_in(self, span: PixelBounds) -> Iterator[tuple[int, Cells]]:
-        """At least the live cells in a span of the first canvas."""
-        for key, owned in self.entries[0]:
-            if not owned.clipped(span).is_empty:
-                yield from self.checkpoint.get(key).fields.items()
+    @cached_property
+    def record(self) -> ScanRecord:
+        """How the scan was made, to be stored in its output."""
+        spec, settings, options = self.model.spec, self.options.settings(), self.options
+        thresholds = zip(spec.layout.names, settings.thresholds(spec).tolist(), strict=True)
+        chosen = asdict(settings.reading) | {
+            "thresholds": dict(compress(thresholds, self.plan.wanted)),
+            "tile": settings.tile,
+            "overlap": settings.overlap,
+            "rfa": str(settings.chosen_rfa(spec)),
+            "aoi": options.aoi is not None,
+            "each": options.each,
+            "device": " and ".join(self.devices),
+        }
+        return ScanRecord(self.model.name, self.model.digest, spec.licence, chosen, self.warnings)
+
+    def _load(self, task: Task) -> RegionResult:
+        return self.checkpoint.get(task.key, task.paths)
+
+
+def coverage_rows(
+    canvases: Iterable[CanvasDetections],
+    plan: Plan,
+    failures: Mapping[str, str],
+    spec: ModelSpec,
+    crs: str | None,
+) -> list[CoverageRow]:
+    """Make a row for each source of these canvases, and for each other scene in ``failures``.
+
+    A row's geometry, in ``crs`` or else its canvas's own, is the ground that was scanned. A scene
+    that failed has its whole outline, or none if it could not be opened.
+    """
+    rows, unplaced = [], dict(failures)
+
+    def error_of(path: str) -> str | None:
+        error = unplaced.pop(path, None)
+        return error and error.replace(redact_url(path), plan.names[path])
+
+    for found in canvases:
+        canvas = found.canvas
+        for source, shape in zip(canvas.sources, found.footprints, strict=True):
+            classes = np.array(spec.layout.names)[plan.wanted & visible_classes(source, spec)]
+            if error := error_of(source.path):
+                outline = PixelBounds.of(source.shape).outline()
+                shape = shapely.Polygon(canvas.from_source(outline, source))
+            row = CoverageRow(
+                scene=plan.names[source.path],
+                path=source.path,
+                geometry=place_footprint(shape, canvas, crs or canvas.crs),
+                pixel_size_m=source.gsd,
+                classes=[] if error else classes.tolist(),
+                error=error,
+            )
+            rows.append(row)
+    return rows + [
+        CoverageRow(plan.names[path], path, None, None, [], error_of(path))
+        for path in sorted(unplaced)
+    ]

@@ -1,134 +1,148 @@
-"""A scan from start to finish: check, plan, scan, write."""
+"""A scan from start to finish. The command, Python, the demo and evaluation all run this."""
 
-import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
-from geopandas import GeoDataFrame
+import shapely
+from tqdm import tqdm
 
+from aerofield._version import __version__
+from aerofield.detection.regions import plan_regions
 from aerofield.errors import SceneError
-from aerofield.export import formats
 from aerofield.files import digest
-from aerofield.geo.crs import crs_name
-from aerofield.models.modelfile import load_model
+from aerofield.models.modelfile import Model
 from aerofield.results import CanvasDetections
-from aerofield.scanning.execution import execute
+from aerofield.scanning.checkpoint import Checkpoint
+from aerofield.scanning.executor import Executor, Task, open_local_executor
+from aerofield.scanning.fingerprints import fingerprint
 from aerofield.scanning.options import ScanOptions
-from aerofield.scanning.outputs import Destination
-from aerofield.scanning.plan import Plan, all_failed, make_plan
-from aerofield.scanning.publishing import Layers, Publisher
-from aerofield.scanning.report import Report
-from aerofield.tiling.raster.gdal import is_remote
-from aerofield.tiling.raster.inputs import find_scenes
+from aerofield.scanning.outputs import open_destination
+from aerofield.scanning.plan import Plan, all_failed, plan_scan
+from aerofield.scanning.results import ScanResult
+from aerofield.scanning.summary import ScanSummary, summarize
+
+BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:,.0f}/{total:,.0f} Mpx [{elapsed}, {remaining} left]"
 
 
-class Job:
-    """Use it in a ``with`` block, which holds the output's lock, and prepare, then run."""
+@dataclass(frozen=True)
+class FinishedScan:
+    """What :func:`run_scan` returns."""
 
-    def __init__(
-        self, scenes: Sequence[str], output: str | Path | None, options: ScanOptions
-    ) -> None:
-        self._started = time.perf_counter()
-        self.options, self.settings = options, options.settings()
-        self.model = load_model(options.model)
-        self.destination = Destination(output, options)
-        self._paths = find_scenes(scenes, skip=self.destination.extras.values())
-        self._named = list(scenes)
-        self._command = digest(scenes, self.model.digest, self.settings, options.classes)
-        self._is_worth_resuming = True
-        self.report = Report(self.model.name, scenes=len(self._paths))
+    summary: ScanSummary
+    plan: Plan
+    model: Model
+    failures: dict[str, str]
+    """Why a scene could not be scanned, by its path."""
+    canvases: list[CanvasDetections]
+    """Each canvas's objects, in its pixels. Empty unless they were to be kept."""
 
-    def __enter__(self) -> "Job":
-        self._ledger = self.destination.open_checkpoint()
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self._ledger.close(keep=self._is_worth_resuming)
-        self.destination.tidy()
+def run_scan(
+    scenes: Sequence[str] | Plan,
+    output: str | Path | None,
+    options: ScanOptions,
+    keep: bool = False,
+) -> FinishedScan:
+    """Plan, detect, post-process and write. A scene that fails does not stop the rest.
 
-    def prepare(self) -> Plan:
-        destination, options, spec = self.destination, self.options, self.model.spec
-        single = [] if destination.is_folder or not destination.path else [destination.path]
-        targets = [*single, *destination.extras.values()]
-        others = [*self._named, options.aoi, options.model]
-        inputs = self._paths + [os.fspath(o) for o in others if isinstance(o, str | os.PathLike)]
-        destination.check(targets, self._ledger, self._command, inputs)
-        self.plan = plan = make_plan(
-            dict.fromkeys(self._paths, self.settings.reading), spec, options
-        )
-        self._files = destination.files(plan)
-        inputs += [file for source in plan.sources for file in source.files]
-        destination.check([*targets, *self._files.values()], self._ledger, self._command, inputs)
-        destination.check_extras(plan)
-        self.report.notes, self.report.left_out = plan.notes(spec, options), plan.left_out(spec)
-        self.crs = None
-        if single and not formats.format_of(single[0]).in_pixels:
-            self.crs = plan.common_crs()
-            self.report.crs = crs_name(formats.format_of(single[0]).stored_crs(self.crs))
-        return plan
+    Args:
+        scenes: Files, folders, globs, list files or URLs; or a plan that is already made.
+        output: A file, a folder, or None to write no detections.
+        options: How to scan.
+        keep: Also return the objects. Otherwise only one canvas's are in memory at a time.
 
-    def run(self, keep: bool = False) -> Report:
-        """``keep`` holds the objects in memory for :meth:`frames`, so they are merged only once."""
-        plan, report = self.plan, self.report
-        self._results = execute(plan, self.model, self._ledger, self.options)
-        self._publisher = Publisher(self._results, self.model, self.options)
-        report.device = self._results.device
-        if all(source.path in plan.failures for source in plan.sources):
-            # What was read of a damaged file is no use once it is mended; a URL may just recover.
-            self._is_worth_resuming = len(self._paths) > 1 or is_remote(self._paths[0])
-            raise SceneError(all_failed(plan.failures))
-        report.failed = [
-            {"scene": name, "error": plan.failures[path]}
-            for path, name in plan.names.items()
-            if path in plan.failures
-        ]
-        self._kept = list(self._results.outcomes()) if keep or self.options.preview else None
-        self._write_layers()
-        self._write_extras()
-        self._is_worth_resuming = bool(report.failed)
-        report.seconds = time.perf_counter() - self._started
-        return report
+    Raises:
+        AerofieldError: Nothing could be scanned, or an output could not be written.
+    """
+    started = time.perf_counter()
+    model = options.load_model()
+    with open_destination(scenes, output, model, options) as destination:
+        plan = scenes if isinstance(scenes, Plan) else plan_scan(scenes, model.spec, options)
+        destination.reserve(plan)
+        result = detect_regions(plan, model, destination.checkpoint, options)
+        canvases = result.postprocess()
+        kept = list(canvases) if keep or options.preview else []
+        written = destination.write(kept or canvases, result)
+    summary = summarize(result, written, time.perf_counter() - started)
+    return FinishedScan(summary, plan, model, result.failures, kept if keep else [])
 
-    def frames(self, crs: str | None) -> Iterator[GeoDataFrame]:
-        return self._publisher.layers(self._outcomes(), crs, with_coverage=False).frames()
 
-    def _outcomes(self) -> Iterable[CanvasDetections]:
-        return self._results.outcomes() if self._kept is None else self._kept
+def detect_regions(
+    plan: Plan, model: Model, checkpoint: Checkpoint, options: ScanOptions
+) -> ScanResult:
+    """Run the detector on each region that the checkpoint does not hold, and save it there."""
+    tasks = list(_list_tasks(plan, model, options))
+    failures = dict(plan.failures)
 
-    def _counted(self) -> Iterator[CanvasDetections]:
-        for outcome in self._outcomes():
-            self.report.add(outcome, self.model.spec.layout.names)
-            yield outcome
+    def has_a_sound_source(task: Task) -> bool:
+        return not all(path in failures for path in task.paths)
 
-    def _write_layers(self) -> None:
-        if self.destination.is_folder:
-            for outcome in self._counted():
-                for number, source in enumerate(outcome.canvas.sources):
-                    layers = self._publisher.layers(
-                        [outcome.of_source(number)], source.georeference.crs
-                    )
-                    if source.path not in self.plan.failures:
-                        self._write(self._files[source.path], layers)
-        elif self.destination.path:
-            layers = self._publisher.layers(self._counted(), self.crs)
-            layers.coverage.extend(self._publisher.unplaced_failures())
-            self._write(self.destination.path, layers)
+    with _open_executor(model, options) as executor:
+        devices = _saved_devices(chain.from_iterable(tasks), checkpoint, executor.device)
+        to_do = [task for task in chain.from_iterable(tasks) if task.key not in devices]
+        with (
+            _progress_bar(to_do, executor.device, options.progress) as bar,
+            closing(executor.run(to_do, has_a_sound_source)) as results,
+        ):
+            for task, result, device in results:
+                checkpoint.put(task.key, result, device)
+                devices[task.key] = device
+                for path, cause in result.failures.items():
+                    failures.setdefault(path, cause)
+                bar.update(min(_megapixels(task), bar.total - bar.n))
+    if all(source.path in failures for source in plan.sources):
+        raise SceneError(all_failed(failures))
+    saved = [[task for task in of_canvas if task.key in devices] for of_canvas in tasks]
+    used = sorted(filter(None, set(devices.values())))
+    return ScanResult(plan, model, options, checkpoint, saved, failures, used)
 
-    def _write(self, path: Path, layers: Layers) -> None:
-        written = layers.write(path)
-        if written != path:
-            self.report.diverted[str(path)] = str(written)
-        self._record(written)
 
-    def _record(self, path: Path) -> None:
-        self._ledger.claim(path, self._command)
-        self.report.outputs.append(str(path))
+def _list_tasks(plan: Plan, model: Model, options: ScanOptions) -> Iterator[list[Task]]:
+    """Each canvas's regions, under keys that change with whatever their results depend on."""
+    settings = options.settings()
+    job = digest(__version__, model.digest, options.device, options.precision, settings)
+    for canvas in plan.canvases:
+        fingerprint_of, tasks = cache(fingerprint), []
+        for region in plan_regions(canvas, model.spec, settings):
+            sources = [fingerprint_of(source) for source in region.canvas.sources]
+            tasks.append(Task(digest(job, canvas.key, region.scale, region.owned, sources), region))
+        yield tasks
 
-    def _write_extras(self) -> None:
-        for name, path in self.destination.extras.items():
-            if name == "fields":
-                self._publisher.write_fields(path)
-            else:
-                self._publisher.write_preview(path, *self._outcomes())
-            self._record(path)
+
+def _saved_devices(
+    tasks: Iterable[Task], checkpoint: Checkpoint, device: str | None
+) -> dict[str, str]:
+    """The device of each region that need not be scanned again, by its key."""
+    saved = {task.key: checkpoint.device_of(task.key) for task in tasks}
+    return {key: used for key, used in saved.items() if used and device in (used, None)}
+
+
+def _open_executor(model: Model, options: ScanOptions) -> AbstractContextManager[Executor]:
+    if not options.uses_cluster:
+        return open_local_executor(model, options)
+    from aerofield.scanning.cluster import open_cluster_executor  # dask is slow to import
+
+    return open_cluster_executor(model, options)
+
+
+def _progress_bar(tasks: list[Task], device: str | None, is_shown: bool) -> tqdm:
+    return tqdm(
+        desc=f"Scanning on {device or 'the cluster'}",
+        total=sum(map(_megapixels, tasks)) or 1,
+        bar_format=BAR,
+        smoothing=0,
+        leave=False,
+        disable=not is_shown,
+    )
+
+
+def _megapixels(task: Task) -> float:
+    """The pixels that the network will see of a region, if it sees them all."""
+    region, reduction = task.region, task.region.scale.reduction
+    covered = region.canvas.area & shapely.box(*region.owned.scaled(reduction))
+    return float(covered.area) / reduction**2 / 1e6

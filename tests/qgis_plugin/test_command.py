@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from aerofield.scanning.execution import BAR
+from aerofield.scanning.run import BAR
 from tests.qgis_plugin.profile import HERE, Profile, needs_qgis
 
 pytestmark = needs_qgis

@@ -28,12 +28,12 @@ def scanned(monkeypatch):
 
     log, put, scan = Log(), Checkpoint.put, Detector._scan
 
-    def put_until_stopped(checkpoint, key, found):
+    def put_until_stopped(*arguments):
         if log.limit == 0:
             log.limit = None
             raise KeyboardInterrupt
         log.limit = log.limit and log.limit - 1
-        put(checkpoint, key, found)
+        put(*arguments)
 
     monkeypatch.setattr(Checkpoint, "put", put_until_stopped)
     monkeypatch.setattr(Detector, "_scan", lambda s, region: log.append(region) or scan(s, region))
@@ -211,7 +211,7 @@ def test_an_interrupted_scan_keeps_the_old_output_and_resumes(tmp_path, scene, f
     assert os.listdir(tmp_path) == ["out.gpkg"]
 
 
-@pytest.mark.parametrize("change", ["source", "precision", "min_score", "overlap", "aoi", "ledger"])
+@pytest.mark.parametrize("change", ["source", "precision", "min_score", "overlap", "aoi", "damage"])
 def test_progress_is_not_reused_after_a_change(tmp_path, pixels, found, scanned, change):
     inner, output = write_raster(tmp_path / "inner.tif", pixels), tmp_path / "out.gpkg"
     rasterio.shutil.copy(inner, scene := tmp_path / "a.vrt", driver="VRT")
@@ -222,8 +222,8 @@ def test_progress_is_not_reused_after_a_change(tmp_path, pixels, found, scanned,
     if change == "source":
         times = inner.stat()
         os.utime(write_raster(inner, pixels[::-1]), ns=(times.st_atime_ns, times.st_mtime_ns))
-    if change == "ledger":
-        (tmp_path / "out.gpkg.progress").write_bytes(b"junk" * 999)
+    if change == "damage":
+        os.truncate(tmp_path / "out.gpkg.progress", 3000)
     aerofield.scan(scene, output, region_tiles=1, **options)
     resumed = len(scanned)
     aerofield.scan(scene, region_tiles=1, **options)

@@ -72,7 +72,7 @@ def test_an_aoi_reads_little_else(tmp_path, monkeypatch):
         path,
         aoi=geopandas.GeoSeries([shapely.Point(utm(3000).c, utm(0, 3000).f).buffer(9)], crs=CRS),
     )
-    assert sum(np.prod(span.shape) for span in spans) < 0.1 * 6144**2
+    assert 0 < sum(np.prod(span.shape) for span in spans) < 0.1 * 6144**2
 
 
 @pytest.mark.parametrize(

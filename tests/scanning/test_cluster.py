@@ -14,6 +14,7 @@ import aerofield
 from aerofield.errors import SceneError
 from aerofield.scanning import cluster as cluster_module
 from aerofield.scanning.checkpoint import Checkpoint
+from aerofield.scanning.cluster import ClusterExecutor
 from tests.helpers import assert_same, refusal, run, write_raster
 
 
@@ -63,8 +64,8 @@ def test_a_killed_worker_loses_nothing(large, client, monkeypatch):
 
 
 def test_a_worker_that_cannot_see_a_path_says_so(tmp_path, pixels, client, monkeypatch):
-    path, start = write_raster(tmp_path / "a.tif", pixels), cluster_module.ClusterEngine.run
-    monkeypatch.setattr(cluster_module.ClusterEngine, "run", lambda *a: path.unlink() or start(*a))
+    path, start = write_raster(tmp_path / "a.tif", pixels), ClusterExecutor.run
+    monkeypatch.setattr(ClusterExecutor, "run", lambda *a: path.unlink() or start(*a))
     with pytest.raises(SceneError, match=r"worker at tcp://127\.0\.0\.1.* cannot see .*a\.tif"):
         aerofield.scan(path, client=client)
 
@@ -100,8 +101,8 @@ def test_a_killed_run_resumes_on_a_cluster(tmp_path, large, client, monkeypatch)
         process.stdout.readline()
         process.kill()
     assert not output.exists()
-    has, answers = Checkpoint.has, []
-    monkeypatch.setattr(Checkpoint, "has", lambda *a: answers.append(has(*a)) or answers[-1])
+    ask, answers = Checkpoint.device_of, []
+    monkeypatch.setattr(Checkpoint, "device_of", lambda *a: answers.append(ask(*a)) or answers[-1])
     assert_same(aerofield.scan(large[0], output, client=client, region_tiles=2), large[1])
-    assert sum(answers) == 6 < len(answers)
+    assert sum(map(bool, answers)) == 6 < len(answers)
     assert os.listdir(tmp_path) == ["out.gpkg"]

@@ -145,7 +145,6 @@ def test_moving_the_tile_grid_keeps_confident_objects():
         moved = aerofield.scan(padded, transform=Affine(1, 0, -x, 0, -1, y))
         if len(sure := confident(aerofield.scan(bands))):
             kept, total = kept + len(matches(sure, moved, 0.7)[0]), total + len(sure)
-    print("kept", kept, "of", total)
     assert kept >= 0.98 * total > 500
 
 
