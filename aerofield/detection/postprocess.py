@@ -1,7 +1,7 @@
 """Post-processing: from the candidates of a canvas's regions to its final objects."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from aerofield.detection.visibility import visible_classes
 from aerofield.models.spec import ModelSpec
 from aerofield.results import CanvasDetections
 from aerofield.rfa.ellipses import Ellipses
-from aerofield.rfa.merge import merge_duplicates
+from aerofield.rfa.merge import merge_in_batches, reach_tops
 from aerofield.tiling.canvas import Canvas
 
 BOXES_AT_ONCE = 50_000
@@ -24,7 +24,7 @@ CUT_MARGIN = 2
 
 def postprocess(
     canvas: Canvas,
-    region_results: Iterable[RegionResult],
+    region_results: Sequence[RegionResult],
     spec: ModelSpec,
     settings: Settings,
     wanted: Bools,
@@ -33,30 +33,50 @@ def postprocess(
     """Merge duplicates, calibrate and threshold scores, and keep what lies on scanned ground.
 
     ``wanted`` (classes,) says which classes to report. Nothing is reported on a source whose path
-    is in ``failed_paths``.
+    is in ``failed_paths``. The objects come best first. ``region_results`` is read several times,
+    so that it can stay on disk: only the final objects are held all at once.
     """
-    candidates, footprints = _gather(canvas, region_results, failed_paths)
-    objects = merge_duplicates(candidates, spec.layout).to_detections(spec.layout)
-    objects = _calibrate(objects, spec)
+    merged = merge_in_batches(_batches(region_results), spec.layout)
+    objects = Detections.concat([_select(batch, spec, settings, wanted) for batch in merged])
+    objects = objects[np.lexsort((objects.class_ids, *objects.boxes.T, -objects.scores))]
+    return _locate(objects, canvas, _footprints(canvas, region_results, failed_paths), spec)
+
+
+def _select(merged: Ellipses, spec: ModelSpec, settings: Settings, wanted: Bools) -> Detections:
+    """Make merged candidates into boxes, and keep those that are to be reported."""
+    objects = _calibrate(merged.to_detections(spec.layout), spec)
     is_confident = objects.scores >= settings.thresholds(spec)[objects.class_ids]
-    objects = objects[is_confident & wanted[objects.class_ids]]
-    return _locate(objects, canvas, footprints, spec)
+    return objects[is_confident & wanted[objects.class_ids]]
 
 
-def _gather(
+def _batches(region_results: Sequence[RegionResult]) -> Iterator[tuple[Ellipses, float]]:
+    """Yield the candidates from top to bottom, each batch with the y at which the next starts."""
+    tops = [reach_tops(result.ellipses) for result in region_results]
+    cuts = np.unique(np.sort(np.concatenate([[], *tops]))[BOXES_AT_ONCE::BOXES_AT_ONCE])
+    regions_in = defaultdict(list)
+    for region, own_tops in enumerate(tops):
+        for batch in np.unique(np.searchsorted(cuts, own_tops, "right")):
+            regions_in[batch].append(region)
+    for batch, frontier in enumerate([*cuts, np.inf]):
+        parts = [
+            region_results[region].ellipses[np.searchsorted(cuts, tops[region], "right") == batch]
+            for region in regions_in[batch]
+        ]
+        yield Ellipses.concat([Ellipses.none(), *parts]), frontier
+
+
+def _footprints(
     canvas: Canvas, region_results: Iterable[RegionResult], failed_paths: Collection[str]
-) -> tuple[Ellipses, list[shapely.Geometry]]:
-    """Join the regions' candidates, and each source's footprint of valid pixels."""
-    ellipses, pieces = [Ellipses.none()], defaultdict(list)
+) -> list[shapely.Geometry]:
+    """Join the regions' pieces of each source's footprint of valid pixels."""
+    pieces = defaultdict(list)
     for result in region_results:
-        ellipses.append(result.ellipses)
         for path, piece in result.footprints.items():
             pieces[path].append(piece)
-    footprints = [
+    return [
         shapely.union_all([] if source.path in failed_paths else pieces[source.path]).buffer(0)
         for source in canvas.sources
     ]
-    return Ellipses.concat(ellipses), footprints
 
 
 def _calibrate(objects: Detections, spec: ModelSpec) -> Detections:

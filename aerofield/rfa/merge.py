@@ -4,12 +4,13 @@ It is weighted box fusion (Solovyev et al. 2021) with the Bhattacharyya distance
 Gaussians in place of their IoU.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import shapely
 
-from aerofield.boxes import Ints
+from aerofield.boxes import Bools, Floats, Ints
 from aerofield.fields.layout import OFFSET, FieldLayout
 from aerofield.rfa.ellipses import SIDE_BY_SIDE, Ellipses, bhattacharyya
 
@@ -30,13 +31,63 @@ def merge_duplicates(found: Ellipses, layout: FieldLayout) -> Ellipses:
 
     The result is sorted by falling score, and does not depend on the order of ``found``.
     """
-    found = found[np.lexsort((found.class_ids, *found.votes[:, :3].T, -found.scores))]
-    duplicates = _close_pairs(found, found.class_ids, DUPLICATE_DISTANCE)
-    merged = _fuse(found, _cluster_greedily(len(found), *duplicates))
-    rivals = _close_pairs(merged, layout.groups[merged.class_ids], CROSS_CLASS_DISTANCE)
-    is_winner = _cluster_greedily(len(merged), *rivals) == np.arange(len(merged))
-    merged = replace(merged, scores=merged.scores * np.where(is_winner, 1, RUNNER_UP_FACTOR))
+    (merged,) = merge_in_batches([(found, np.inf)], layout)
     return merged[np.argsort(-merged.scores, kind="stable")]
+
+
+def merge_in_batches(
+    batches: Iterable[tuple[Ellipses, float]], layout: FieldLayout
+) -> Iterator[Ellipses]:
+    """Yield the rows that :func:`merge_duplicates` gives for all the batches, in bounded memory.
+
+    This is a sweep line. Each batch comes with its frontier: a y that is no greater than the
+    :func:`reach_tops` of any later batch, and infinite for the last. A detection waits for the next
+    batch if a chain of pairs links it to one that reaches the frontier, so the result is exact.
+    """
+    unfused = fused = leaders = Ellipses.none()
+    for batch, frontier in batches:
+        found = Ellipses.concat([unfused, batch])
+        found = found[_best_first(found)]
+        waits, clusters = _cluster(found, found.class_ids, DUPLICATE_DISTANCE, frontier)
+        unfused, found = found[waits], found[~waits]
+
+        # Classes compete in the order of their clusters' leaders.
+        leaders = Ellipses.concat([leaders, found[np.unique(clusters)]])
+        fused = Ellipses.concat([fused, _fuse(found, clusters)])
+        order = _best_first(leaders)
+        leaders, fused = leaders[order], fused[order]
+        # A weighted mean reaches no higher than the highest of its members.
+        frontier = reach_tops(unfused).min(initial=frontier)
+        groups = layout.groups[fused.class_ids]
+        waits, winners = _cluster(fused, groups, CROSS_CLASS_DISTANCE, frontier)
+        done, fused, leaders = fused[~waits], fused[waits], leaders[waits]
+        is_winner = winners == np.arange(len(done))
+        yield replace(done, scores=done.scores * np.where(is_winner, 1, RUNNER_UP_FACTOR))
+
+
+def reach_tops(found: Ellipses) -> Floats:
+    """Return the least y (n,), in pixels, at which each detection could have a duplicate."""
+    return found.votes[:, OFFSET][:, 1] - _reach(found)
+
+
+def _reach(found: Ellipses) -> Floats:
+    """How far :func:`_close_pairs` looks at most, and a pixel more for rounding."""
+    return np.sqrt(max(DUPLICATE_DISTANCE, CROSS_CLASS_DISTANCE) / SIDE_BY_SIDE) * found.lengths + 1
+
+
+def _best_first(found: Ellipses) -> Ints:
+    return np.lexsort((found.class_ids, *found.votes[:, :3].T, -found.scores))
+
+
+def _cluster(found: Ellipses, kinds: Ints, limit: float, frontier: float) -> tuple[Bools, Ints]:
+    """Return which detections must wait, and the leader of each other one among the others."""
+    earlier, later = _close_pairs(found, kinds, limit)
+    waits = found.votes[:, OFFSET][:, 1] + _reach(found) > frontier
+    while (differ := waits[earlier] != waits[later]).any():
+        waits[earlier[differ]] = waits[later[differ]] = True
+    numbers, is_settled = np.cumsum(~waits) - 1, ~waits[earlier]
+    pairs = numbers[earlier[is_settled]], numbers[later[is_settled]]
+    return waits, _cluster_greedily(np.count_nonzero(~waits), *pairs)
 
 
 def _fuse(found: Ellipses, leaders: Ints) -> Ellipses:

@@ -1,6 +1,6 @@
 """A scan's result: its objects, a canvas at a time, the ground that it covered, and its record."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import compress
@@ -45,7 +45,7 @@ class ScanResult:
         """Yield each canvas's final objects: duplicates merged, scores calibrated, thresholded."""
         spec, settings = self.model.spec, self.options.settings()
         for canvas, tasks in zip(self.plan.canvases, self.tasks, strict=True):
-            regions = map(self._load, tasks)
+            regions = _SavedRegions(self.checkpoint, tasks)
             yield postprocess(canvas, regions, spec, settings, self.plan.wanted, self.failures)
 
     def cells_in(self, bounds: PixelBounds) -> Iterator[tuple[int, Cells]]:
@@ -53,7 +53,7 @@ class ScanResult:
         for task in self.tasks[0]:
             owned = task.region.owned.scaled(task.region.scale.reduction)
             if not owned.clipped(bounds).is_empty:
-                yield from self._load(task).fields.items()
+                yield from self.checkpoint.get(task.key, task.paths).fields.items()
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -82,8 +82,19 @@ class ScanResult:
         }
         return ScanRecord(self.model.name, self.model.digest, spec.licence, chosen, self.warnings)
 
-    def _load(self, task: Task) -> RegionResult:
-        return self.checkpoint.get(task.key, task.paths)
+
+@dataclass(frozen=True)
+class _SavedRegions(Sequence[RegionResult]):
+    """Regions' results, each read from the checkpoint whenever it is asked for."""
+
+    checkpoint: Checkpoint
+    tasks: list[Task]
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    def __getitem__(self, number: int) -> RegionResult:  # type: ignore[override]
+        return self.checkpoint.get(self.tasks[number].key, self.tasks[number].paths)
 
 
 def coverage_rows(
