@@ -1,5 +1,6 @@
 """The whole mosaic as a Cloud Optimized GeoTIFF."""
 
+import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -39,8 +40,12 @@ CellsIn = Callable[[PixelBounds], Iterable[tuple[int, Cells]]]
 
 
 def write_fields(path: Path, canvas: Canvas, layout: FieldLayout, cells_in: CellsIn) -> None:
+    """Write the mosaic at its finest stride, as float32, and read the file back.
+
+    There is a band of the Center Field for each class, then two for the unit vector of the heading.
+    """
     stride, names = min(layout.strides), [*layout.names, *DIRECTION_BANDS]
-    extent = PixelBounds.of((-(-canvas.shape[0] // stride), -(-canvas.shape[1] // stride)))
+    extent = PixelBounds(0, 0, *(math.ceil(side / stride) for side in canvas.shape[::-1]))
     profile = {
         "width": extent.right, "height": extent.bottom, "count": len(names), "dtype": "float32",
         "tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band",
@@ -96,6 +101,7 @@ def _raster_errors() -> Iterator[None]:
 
 
 def _place(canvas: Canvas, stride: int) -> dict[str, Any]:
+    """Return rasterio's keywords that georeference a raster of the canvas's cells."""
     if canvas.anchor.is_affine:
         to_map = as_matrix(canvas.anchor.transform) @ as_matrix(canvas.to_anchor)
         return {"crs": canvas.crs, "transform": Affine(*(to_map[:2] * [stride, stride, 1]).ravel())}
@@ -124,7 +130,7 @@ def _blocks(
 def _paint(
     near: list[tuple[int, Cells]], span: PixelBounds, layout: FieldLayout
 ) -> NDArray[np.float32]:
-    """Each class's highest value at any stride; and the direction that the highest front gives."""
+    """Return a block's bands: each class's highest value, and the highest cell's direction."""
     bands = np.zeros((len(layout.classes) + 2, BLOCK, BLOCK), np.float32)
     best = np.zeros((BLOCK, BLOCK), np.float32)
     for side, cells in near:
@@ -133,22 +139,25 @@ def _paint(
         count = span.shape[0] // side
         # Views in which one index pair is all the fine cells under a coarse one.
         squares = (count, BLOCK // count, count, BLOCK // count)
-        planes, highest = bands.reshape(-1, *squares), best.reshape(squares)
+        channels, highest = bands.reshape(-1, *squares), best.reshape(squares)
         rows, cols = cells.rows - span.top // side, cells.cols - span.left // side
-        heights = cells.values[:, None, None]
-        planes[cells.channels, rows, :, cols] = np.maximum(
-            planes[cells.channels, rows, :, cols], heights
+        values = cells.values[:, None, None]
+        channels[cells.channels, rows, :, cols] = np.maximum(
+            channels[cells.channels, rows, :, cols], values
         )
         fronted = layout.has_front[cells.channels]
-        rows, cols, heights = rows[fronted], cols[fronted], heights[fronted]
-        wins = heights > highest[rows, :, cols]
-        for plane, part in zip(planes[-2:], cells.votes[fronted, FRONT].T, strict=True):
-            plane[rows, :, cols] = np.where(wins, part[:, None, None], plane[rows, :, cols])
-        highest[rows, :, cols] = np.maximum(highest[rows, :, cols], heights)
+        rows, cols, values = rows[fronted], cols[fronted], values[fronted]
+        wins = values > highest[rows, :, cols]
+        for channel, part in zip(channels[-2:], cells.votes[fronted, FRONT].T, strict=True):
+            channel[rows, :, cols] = np.where(wins, part[:, None, None], channel[rows, :, cols])
+        highest[rows, :, cols] = np.maximum(highest[rows, :, cols], values)
     return bands
 
 
-def _to_compass(directions: NDArray[np.float32], canvas: Canvas, span: PixelBounds) -> Any:
+def _to_compass(
+    directions: NDArray[np.float32], canvas: Canvas, span: PixelBounds
+) -> NDArray[np.float32]:
+    """Turn (2, rows, cols) vectors in the canvas's pixels into unit vectors east and north."""
     middle = apply(canvas.to_anchor, span.outline().mean(axis=0))
     axes = canvas.anchor.pixel_axes(middle) @ as_matrix(canvas.to_anchor)[:2, :2]
     turned = np.einsum("ij,jrc->irc", (axes / np.abs(axes).max()).astype(np.float32), directions)

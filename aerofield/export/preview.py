@@ -2,14 +2,13 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
-from aerofield.boxes import Detections, to_quads
+from aerofield.boxes import Detections, Ints, to_quads
 from aerofield.export.style import class_colour
 from aerofield.fields.layout import FieldLayout
 from aerofield.files import as_unicode
@@ -21,16 +20,19 @@ from aerofield.tiling.reader import BLOCK, Reader
 SHORTEST, LONGEST = 900, 2000
 """Limits on the scene's longer side in the picture."""
 CLOSE_UP, CLOSE_UPS = 480, 4
-LEGEND_WIDTH, LINE, GAP = 300, 26, 20
+LEGEND_WIDTH, LINE, GAP, FONT_SIZE = 300, 26, 20, 17
 PAPER, INK = (24, 24, 28), (235, 235, 235)
 SUBPIXEL_BITS = 4
 SOFTWARE = "aerofield preview"
 """The tag by which the scan of a folder knows that this picture is no scene."""
 
 
-def write_preview(path: Path, outcome: CanvasDetections, layout: FieldLayout, title: str) -> None:
-    """A scene that has to be shrunk by half or more also gets close-ups of its busiest places."""
-    canvas, objects = outcome.canvas, outcome.objects
+def write_preview(path: Path, found: CanvasDetections, layout: FieldLayout, title: str) -> None:
+    """Draw a canvas with its boxes and a legend, as a PNG or JPEG, and read the file back.
+
+    A scene that has to be shrunk by half or more also gets close-ups of its busiest places.
+    """
+    canvas, objects = found.canvas, found.objects
     span = PixelBounds.of(canvas.shape)
     if canvas.aoi is not None:
         span = PixelBounds.around(np.reshape(canvas.aoi.bounds, (2, 2))).padded(32).clipped(span)
@@ -42,9 +44,9 @@ def write_preview(path: Path, outcome: CanvasDetections, layout: FieldLayout, ti
     counts = np.bincount(objects.class_ids, minlength=len(layout.classes))
     top = max(whole.height, LINE * (int(np.count_nonzero(counts)) + 3) + GAP)
     width = max(whole.width, len(close_ups) * (CLOSE_UP + GAP)) + LEGEND_WIDTH
-    page = Image.new("RGB", (width, top + (CLOSE_UP + GAP) * bool(close_ups)), PAPER)
+    page = Image.new("RGB", (width, top + (CLOSE_UP + GAP if close_ups else 0)), PAPER)
     page.paste(whole)
-    pen, font = ImageDraw.Draw(page), ImageFont.load_default(17)
+    pen, font = ImageDraw.Draw(page), ImageFont.load_default(FONT_SIZE)
     for number, (place, close_up) in enumerate(zip(busiest, close_ups, strict=True)):
         corner = number * (CLOSE_UP + GAP), top + GAP
         page.paste(close_up, corner)
@@ -52,7 +54,7 @@ def write_preview(path: Path, outcome: CanvasDetections, layout: FieldLayout, ti
         pen.rectangle(frame, outline=INK, width=2)
         for x, y in (corner, frame[2:]):
             pen.text((x + 4, y + 2), str(number + 1), INK, font, stroke_width=3, stroke_fill=PAPER)
-    _legend(pen, font, width - LEGEND_WIDTH + GAP, as_unicode(title), layout, counts)
+    _legend(pen, width - LEGEND_WIDTH + GAP, as_unicode(title), layout, counts)
     tags = PngInfo()
     tags.add_text("Software", SOFTWARE)
     page.save(path, compress_level=2, quality=90, pnginfo=tags, comment=SOFTWARE)
@@ -60,7 +62,10 @@ def write_preview(path: Path, outcome: CanvasDetections, layout: FieldLayout, ti
         written.load()
 
 
-def _legend(pen: Any, font: Any, left: int, title: str, layout: FieldLayout, counts: Any) -> None:
+def _legend(
+    pen: ImageDraw.ImageDraw, left: int, title: str, layout: FieldLayout, counts: Ints
+) -> None:
+    font = ImageFont.load_default(FONT_SIZE)
     pen.text((left, GAP), title if len(title) < 30 else f"...{title[-27:]}", INK, font)
     pen.text((left, GAP + LINE), f"{counts.sum():,} objects", INK, font)
     for line, class_id in enumerate(np.flatnonzero(counts).tolist()):
@@ -70,14 +75,14 @@ def _legend(pen: Any, font: Any, left: int, title: str, layout: FieldLayout, cou
 
 
 def _busiest(objects: Detections) -> list[PixelBounds]:
-    """The fullest square for each of the commonest classes, then the fullest of the rest."""
+    """Choose the fullest square for each of the commonest classes, then the fullest of the rest."""
     squares = (objects.boxes[:, :2] // CLOSE_UP).astype(int)
-    found, counts = np.unique(
+    cells, counts = np.unique(
         np.column_stack([objects.class_ids, squares]), axis=0, return_counts=True
     )
-    found = found[np.argsort(-counts, kind="stable")]
-    firsts = np.sort(np.unique(found[:, 0], return_index=True)[1])
-    ranked = np.concatenate([found[firsts], found[: 2 * CLOSE_UPS]])[:, 1:].tolist()
+    cells = cells[np.argsort(-counts, kind="stable")]
+    firsts = np.sort(np.unique(cells[:, 0], return_index=True)[1])
+    ranked = np.concatenate([cells[firsts], cells[: 2 * CLOSE_UPS]])[:, 1:].tolist()
     chosen = list(dict.fromkeys(map(tuple, ranked)))[:CLOSE_UPS]
     return [PixelBounds(x, y, x + 1, y + 1).scaled(CLOSE_UP) for x, y in chosen]
 
@@ -90,6 +95,7 @@ def _view(
     objects: Detections,
     layout: FieldLayout,
 ) -> Image.Image:
+    """Draw a part of the canvas at ``zoom`` picture pixels to each of its own, with the boxes."""
     reduction = int(np.clip(2 ** np.floor(np.log2(1 / zoom)), 1, BLOCK))
     reduced = PixelBounds.around(span.outline() / reduction)
     size = np.maximum(np.round(np.multiply(reduced.shape[::-1], reduction * zoom)), 1).astype(int)
