@@ -191,7 +191,8 @@ def _located(address: str, folder: Path) -> str:
 
 
 def _read(path: Path) -> tuple[GeoDataFrame | None, Document]:
-    coverage, metadata = None, {}
+    coverage = None
+    metadata: dict[str, str] = {}
     if path.suffix.lower() == ".gpkg":
         with readable(path) as plain:
             layers = pyogrio.list_layers(plain)[:, 0]
