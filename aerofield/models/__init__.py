@@ -1,1 +1,1 @@
-"""The model file, its spec and the shipped models. Torch-free."""
+"""Model files, their spec, and the shipped models. Nothing here imports Torch."""

@@ -1,22 +1,24 @@
-"""From an encoder's features to those that the heads read. A level is an index into STRIDES."""
+"""The decoders, which turn an encoder's features into those that the heads read.
+
+A *level* is an index into ``STRIDES``. Features are (n, channels, rows, cols), finest first.
+"""
 
 from collections.abc import Sequence
 
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aerofield.errors import ModelError
 from aerofield.models.spec import NetConfig
 from aerofield.net.blocks import conv_block
 
 
 class UNet(nn.Module):
-    """Carries context from the coarsest features down to the finest. Without skips it is an FCN."""
+    """A U-Net decoder (Ronneberger et al. 2015) that adds its skips; without them, an FCN."""
 
     def __init__(self, channels: Sequence[int], levels: Sequence[int], config: NetConfig) -> None:
         super().__init__()
         finest = min(levels)
-        self.wanted = [level - finest for level in levels]
+        self.output_steps = [level - finest for level in levels]
         self.widths = [config.widths[level] for level in levels]
         widths = config.widths[finest:]
         ones = [1] * len(widths)
@@ -29,33 +31,35 @@ class UNet(nn.Module):
         )
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
+        """Map the features at all four levels to those at the chosen levels."""
         features = features[-len(self.mixers) :]
         mixed = [self.mixers[-1](self.skips[-1](features[-1]))]
         for step in reversed(range(len(self.narrowers))):
-            merged = _doubled(self.narrowers[step](mixed[0]))
+            merged = _upsample(self.narrowers[step](mixed[0]))
             if len(self.skips) > 1:
                 merged = self.skips[step](features[step]) + merged
             mixed.insert(0, self.mixers[step](merged))
-        return [mixed[step] for step in self.wanted]
+        return [mixed[step] for step in self.output_steps]
 
 
 class FeaturePyramid(nn.Module):
-    """The FPN of Lin et al. It is linear, and all of it is as wide as the greatest width."""
+    """A feature pyramid network (Lin et al. 2017), as wide as the greatest of the widths."""
 
     def __init__(self, channels: Sequence[int], levels: Sequence[int], config: NetConfig) -> None:
         super().__init__()
         finest, width = min(levels), max(config.widths)
-        self.wanted = [level - finest for level in levels]
+        self.output_steps = [level - finest for level in levels]
         self.widths = [width] * len(levels)
         self.laterals = nn.ModuleList(nn.Conv2d(inputs, width, 1) for inputs in channels[finest:])
         self.smoothers = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in levels)
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
+        """Map the features at all four levels to those at the chosen levels."""
         pairs = zip(self.laterals, features[-len(self.laterals) :], strict=True)
         merged = [lateral(part) for lateral, part in pairs]
         for step in reversed(range(len(merged) - 1)):
-            merged[step] = merged[step] + _doubled(merged[step + 1])
-        outputs = zip(self.smoothers, self.wanted, strict=True)
+            merged[step] = merged[step] + _upsample(merged[step + 1])
+        outputs = zip(self.smoothers, self.output_steps, strict=True)
         return [smooth(merged[step]) for smooth, step in outputs]
 
 
@@ -64,13 +68,12 @@ DECODERS: dict[str, type[Decoder]] = {"u-net": UNet, "fcn": UNet, "fpn": Feature
 
 
 def make_decoder(channels: Sequence[int], levels: Sequence[int], config: NetConfig) -> Decoder:
-    """It gives one tensor for each of ``levels``, with as many channels as its ``widths`` say."""
-    if config.decoder not in DECODERS:
-        raise ModelError(
-            f"There is no decoder {config.decoder!r}: use one of {', '.join(DECODERS)}"
-        )
+    """Build the decoder that ``config`` names, for an encoder with these ``channels``.
+
+    It gives one tensor for each of ``levels``, with as many channels as its ``widths`` say.
+    """
     return DECODERS[config.decoder](channels, levels, config)
 
 
-def _doubled(features: Tensor) -> Tensor:
+def _upsample(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0)

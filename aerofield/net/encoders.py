@@ -1,7 +1,9 @@
-"""The hourglass or any timm model, as a source of features at STRIDES."""
+"""The encoders (backbones): the hourglass or any timm model, giving features at ``STRIDES``."""
 
+import inspect
+import math
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,19 +13,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from aerofield.errors import ModelError, error_summary
+from aerofield.models.limits import STRIDES
+from aerofield.models.weights import PIXEL_SCALE
 from aerofield.net import hourglass
 from aerofield.net.batchnorm import LINEAR_IN_WEIGHTS
-from aerofield.net.blocks import STRIDES
 from aerofield.net.wiring import PROBE_SIDE, BatchNorm, eval_mode
 
-# Pixels are scaled but not centred, so padding, no-data and black are all the same zero, and
-# bytes can go straight into an int8 convolution. The first batch norm takes the mean away.
-PIXEL_SCALE = 1 / 64
 HOURGLASS = "hourglass"
-ANY_SIZE_OPTIONS: tuple[dict[str, Any], ...] = (
-    {"strict_img_size": False},
-    {"dynamic_img_size": True},
-)
+ANY_SIZE_OPTIONS = {"strict_img_size": False, "dynamic_img_size": True}
 """What frees a Swin, and what frees a ViT, from the size that it was trained at."""
 
 
@@ -38,6 +35,7 @@ class Taps:
     """The stride of an encoder that has only one."""
 
     def read(self, encoder: nn.Module, pixels: Tensor) -> list[Tensor]:
+        """Run the encoder on (n, 3, height, width); return (n, channels, rows, cols) a stride."""
         height, width = map(int, pixels.shape[2:])
         outputs = encoder(_resized(pixels, self._fitted(height), self._fitted(width)))
         features = [outputs[index] for index in self.indices]
@@ -55,18 +53,22 @@ class Taps:
                 module.set_input_size(img_size=(self._fitted(side),) * 2)
 
     def _fitted(self, side: int) -> int:
-        """A whole number of patches. Padding to one would shift the features off their cells."""
-        return side + -side % (self.patch or 1)
+        """Round a side up to whole patches, to resize to. Padding would shift the features."""
+        return math.ceil(side / self.patch) * self.patch if self.patch else side
 
 
 def make_encoder(name: str, pretrained: bool) -> tuple[nn.Module, Taps]:
+    """Build the encoder of that name, and find which of its outputs to read.
+
+    ``pretrained`` loads timm's weights, which are downloaded once.
+    """
     if name == HOURGLASS:
         return hourglass.StackedHourglass(), Taps(tuple(range(len(STRIDES))), hourglass.WIDTHS)
     if not timm.is_model(name):
         raise ModelError(f"There is no encoder {name!r}: give {HOURGLASS}, or a timm model's name")
     # A failed download is no fault of the encoder's, and has another remedy.
     with _refusing(name, "it gives no features", (OSError, RuntimeError) if pretrained else ()):
-        encoder = _create(name, pretrained)
+        encoder: Any = timm.create_model(name, pretrained, features_only=True, **_any_size(name))
     channels = encoder.feature_info.channels()
     if name.startswith("mobilenetv4"):
         # Its last stage only widens the features for a classifier.
@@ -106,11 +108,12 @@ def _refusing(name: str, fault: str, passed_on: tuple[type[Exception], ...] = ()
         ) from error
 
 
-def _create(name: str, pretrained: bool) -> Any:
-    for option in ANY_SIZE_OPTIONS:
-        with suppress(TypeError):
-            return timm.create_model(name, pretrained, features_only=True, **option)
-    return timm.create_model(name, pretrained, features_only=True)
+def _any_size(name: str) -> dict[str, Any]:
+    """Return the first of ``ANY_SIZE_OPTIONS`` that the model's class takes, if any."""
+    module = inspect.getmodule(timm.models.model_entrypoint(name))
+    models = [kind for kind in vars(module).values() if hasattr(kind, "forward_features")]
+    taken = {keyword for kind in models for keyword in inspect.signature(kind).parameters}
+    return next(({key: value} for key, value in ANY_SIZE_OPTIONS.items() if key in taken), {})
 
 
 def _find_taps(encoder: Any, channels: list[int]) -> Taps:
@@ -125,7 +128,7 @@ def _find_taps(encoder: Any, channels: list[int]) -> Taps:
 
 @torch.no_grad()
 def _check_shapes(encoder: nn.Module, taps: Taps) -> None:
-    """At two sizes, since a crop and a tile differ."""
+    """Check the features' shapes at two sizes, since a crop and a tile differ."""
     for side in (PROBE_SIDE, PROBE_SIDE + STRIDES[-1]):
         with eval_mode(encoder):
             features = taps.read(encoder, torch.zeros(1, 3, side, side))

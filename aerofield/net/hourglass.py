@@ -1,4 +1,4 @@
-"""A stacked hourglass (Newell et al.) that steps down by strided residuals, as CornerNet's does.
+"""A stacked hourglass encoder (Newell et al. 2016), with CornerNet's strided residual blocks.
 
 It is half as wide as CornerNet's, and turns at stride 32, since tiles are multiples of 32.
 """
@@ -14,6 +14,8 @@ STACKS = 2
 
 
 class Residual(nn.Module):
+    """ResNet's basic block: two 3 x 3 convolutions and a shortcut."""
+
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()
         self.branch = nn.Sequential(
@@ -23,11 +25,12 @@ class Residual(nn.Module):
         self.shortcut = nn.Identity() if keeps_shape else normed_conv(inputs, outputs, 1, stride)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Map features (n, inputs, rows, cols) to (n, outputs, rows / stride, cols / stride)."""
         return functional.relu(self.branch(features) + self.shortcut(features))
 
 
 class Hourglass(nn.Module):
-    """Goes down a level for each width after the first, and returns each level on the way up."""
+    """One hourglass, which halves the resolution for each width after the first."""
 
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()
@@ -38,6 +41,7 @@ class Hourglass(nn.Module):
         self.up = Residual(inner, outer)
 
     def forward(self, features: Tensor) -> list[Tensor]:
+        """Return the features of each level on the way back up, finest first."""
         below = self.waist(self.down(features))
         levels = below if isinstance(below, list) else [below]
         context = functional.interpolate(self.up(levels[0]), scale_factor=2.0)
@@ -45,7 +49,7 @@ class Hourglass(nn.Module):
 
 
 class StackedHourglass(nn.Module):
-    """Maps pixels to the last hourglass's features at strides 4, 8, 16 and 32."""
+    """A stem and two hourglasses, one after the other."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,6 +60,7 @@ class StackedHourglass(nn.Module):
         self.joints = nn.ModuleList(Residual(WIDTHS[0], WIDTHS[0]) for _ in range(STACKS - 1))
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
+        """Map pixels (n, 3, height, width) to features at strides 4, 8, 16 and 32."""
         features = self.stem(pixels)
         *earlier, last = self.stacks
         for stack, joint in zip(earlier, self.joints, strict=True):

@@ -1,4 +1,4 @@
-"""Which layer feeds which. It is found by running a network, since timm's have no one pattern."""
+"""Finding which layer feeds which, by running a network: timm's follow no one pattern."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -10,9 +10,12 @@ from torch import Tensor, nn
 
 BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d
 PROBE_SIDE = 64
+"""The side in pixels of the tile that a trial run is given."""
 
 
 class Wiring(NamedTuple):
+    """What a trial run shows of a network's structure."""
+
     stem: nn.Conv2d | None
     """The first convolution to run."""
     norms: dict[nn.Conv2d, BatchNorm]
@@ -23,7 +26,7 @@ class Wiring(NamedTuple):
 
 @contextmanager
 def eval_mode(net: nn.Module) -> Iterator[None]:
-    """A trial run in training mode would change the batch norms' statistics."""
+    """Put ``net`` in evaluation mode for a while, so that its batch norms keep their statistics."""
     was_training = net.training
     net.eval()
     try:
@@ -33,7 +36,10 @@ def eval_mode(net: nn.Module) -> Iterator[None]:
 
 
 def trace_wiring(net: nn.Module) -> Wiring:
-    """``net`` maps tiles (n, height, width, 3) to a list of tensors."""
+    """Read a network's structure off its autograd graph.
+
+    ``net`` maps tiles (n, height, width, 3) to a list of tensors.
+    """
     made: dict[nn.Conv2d, list[Any]] = defaultdict(list)
     normed_by: dict[Any, BatchNorm] = {}
 
@@ -60,7 +66,7 @@ def trace_wiring(net: nn.Module) -> Wiring:
 
 
 def _count_uses(outputs: list[Tensor]) -> Counter[Any]:
-    """How often the result of each step in the autograd graph is used."""
+    """Count how often the result of each step in the autograd graph is used."""
     uses: Counter[Any] = Counter()
     waiting: list[Any] = [output.grad_fn for output in outputs]
     while waiting:

@@ -1,4 +1,4 @@
-"""The runtimes that execute a model."""
+"""Inference: running a model on tiles, with OpenVINO on a CPU or with Torch on a GPU."""
 
 from aerofield.models.modelfile import Model
 from aerofield.runtime.base import ChipRuntime
@@ -8,11 +8,15 @@ from aerofield.runtime.devices import Device
 def load_runtime(
     model: Model, device: Device, tile: int, cores: int, batch: int = 1
 ) -> ChipRuntime:
-    """``batch`` is how many pictures a CPU takes at once: several, if they are small."""
+    """Prepare ``model`` to run on square images of ``tile`` pixels, from ``cores`` threads.
+
+    ``batch`` is how many images a CPU takes at once: 1 for tiles, and several for small chips.
+    """
     if device.name == "cpu":
         from aerofield.runtime.openvino_runtime import OpenVinoRuntime
 
         return OpenVinoRuntime(model, device.precision, tile, cores, batch)
-    from aerofield.runtime.torch_runtime import TorchRuntime
+    from aerofield.runtime.torch_runtime import TorchRuntime, gpu_batch_size
 
-    return TorchRuntime(model, device, batch)
+    size = batch if device.name == "torch-cpu" else gpu_batch_size(tile)
+    return TorchRuntime(model, device, size)

@@ -1,62 +1,50 @@
-"""FieldNet as an ONNX graph: ``python -m ... MODEL OUT TILE BATCH int8|float``."""
+"""Exporting a model to ONNX with ``torch.export``.
 
-import copy
-import io
+``runtime.graph`` runs this as ``python -m aerofield.runtime.onnx_export MODEL OUT TILE BATCH``.
+"""
+
 import sys
-import warnings
-from typing import Any
+from pathlib import Path
 
 import onnx
 import torch
 
 from aerofield.errors import AerofieldError, ModelError, error_summary
 from aerofield.models.modelfile import Model, load_model
-from aerofield.net.fieldnet import FieldNet, build_net
-from aerofield.net.inference import InferenceNet
-from aerofield.net.wiring import PROBE_SIDE
-from aerofield.runtime.int8_ranges import watch_convolutions
-from aerofield.runtime.quantize import Quantiser, is_plain
+from aerofield.net.batchnorm import fold_batch_norms
+from aerofield.net.fieldnet import InferenceNet, build_net
+
+OPSET = 18
 
 
-def export(model: Model, tile: int, is_int8: bool, batch: int = 1) -> onnx.ModelProto:
-    graph, convs = _trace(build_net(model), tile, batch)
-    if is_int8:
-        Quantiser(graph.graph).run([model.spec.int8_ranges[name] for name in convs[1:]])
-    return graph
-
-
-def can_quantise(net: FieldNet) -> bool:
-    """Whether a trained network may be given int8 ranges. It is left as it was."""
-    try:
-        graph, convs = _trace(copy.deepcopy(net).cpu(), PROBE_SIDE, 1)
-    except ModelError:
-        return False
-    return is_plain(graph.graph, len(convs))
-
-
-def _trace(net: FieldNet, tile: int, batch: int) -> tuple[onnx.ModelProto, list[str]]:
-    """Take ``net`` over. Return its graph, and its convolutions' names in the order they run."""
+def export(model: Model, tile: int, batch: int = 1) -> onnx.ModelProto:
+    """Return ``InferenceNet`` for bytes (batch, tile, tile, 3), with its batch norms folded."""
+    net = build_net(model)
+    fold_batch_norms(net)
     net.taps.fix_size(net.encoder, tile)
-    screen = InferenceNet(net, net.layout).eval()
     example = torch.zeros((batch, tile, tile, 3), dtype=torch.uint8)
-    convs: list[str] = []
-    with torch.no_grad(), watch_convolutions(net, lambda name, _: convs.append(name)):
-        screen(example)
-    file: Any = io.BytesIO()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(screen, (example,), file, dynamo=False, opset_version=17)
+        program = torch.onnx.export(
+            InferenceNet(net).eval(),
+            (example,),
+            dynamo=True,
+            optimize=True,
+            opset_version=OPSET,
+            verbose=False,
+        )
     except RuntimeError as error:
         raise ModelError(
             f"ONNX cannot express the encoder {net.config.encoder} ({error_summary(error)[:200]}): "
-            "use --device torch-cpu, or a GPU"
+            "use the device torch-cpu, or a GPU"
         ) from error
-    return onnx.load_from_string(file.getvalue()), convs
+    assert program
+    return program.model_proto
 
 
 if __name__ == "__main__":
-    source, target, size, count, kind = sys.argv[1:]
+    source, target, size, count = sys.argv[1:]
     try:
-        onnx.save(export(load_model(source), int(size), kind == "int8", int(count)), target)
+        graph = export(load_model(source), int(size), int(count))
     except AerofieldError as error:
         sys.exit(str(error))
+    Path(target).write_bytes(graph.SerializeToString())

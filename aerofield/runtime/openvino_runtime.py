@@ -1,12 +1,9 @@
-"""FieldNet on a CPU, through OpenVINO. Once a model is cached, this needs no Torch."""
+"""Inference on a CPU, with OpenVINO."""
 
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
@@ -15,21 +12,19 @@ from numpy.typing import NDArray
 
 from aerofield._version import __version__
 from aerofield.boxes import Ints
-from aerofield.errors import ModelError
+from aerofield.errors import ModelError, error_summary
 from aerofield.models.calibration import scalar_logit
 from aerofield.models.modelfile import Model
-from aerofield.runtime.base import NO_CELLS, Tile, pad_batch
+from aerofield.runtime.base import GRAPH_VERSION, NO_CELLS, Tile, pad_batch
 from aerofield.runtime.cache import cached
 from aerofield.runtime.readout import LOGIT_STEP, ZERO_LOGIT, Readout, readouts
 from aerofield.tiling.mosaic import Cells
 
 CONVERTER = "openvino.tools.ovc"
-GRAPH_VERSION = 2
-"""Raise it when the exported graph changes, so that no cached one is used."""
 
 
 def import_openvino() -> Any:
-    """Import it without its model converter, which reports every import to its maker."""
+    """Import OpenVINO without its model converter, which reports every import to its maker."""
     is_hidden = sys.modules.setdefault(CONVERTER, None) is None  # type: ignore[arg-type]
     try:
         import openvino
@@ -40,7 +35,10 @@ def import_openvino() -> Any:
 
 
 class OpenVinoRuntime:
-    """One single-threaded stream a core, each on a tile of its own."""
+    """A ``ChipRuntime`` with one single-threaded stream a core, each on a tile of its own.
+
+    The compiled model is cached, for each tile size, precision and processor.
+    """
 
     def __init__(self, model: Model, precision: str, tile: int, cores: int, batch: int = 1) -> None:
         self.batch_size, self._is_int8 = batch, precision == "int8"
@@ -53,15 +51,21 @@ class OpenVinoRuntime:
             "ENABLE_CPU_PINNING": False,
             "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
         }
-        graph_key = (__version__, GRAPH_VERSION, model.digest, self._is_int8, tile, batch)
 
         def compile_graph() -> Any:
-            graph = cached(graph_key, lambda: _export(model, self._is_int8, tile, batch))
-            return core.compile_model(core.read_model(graph), "CPU", config)
+            graph = _graph(model, self._is_int8, tile, batch)
+            try:
+                return core.compile_model(core.read_model(graph), "CPU", config)
+            except RuntimeError as error:
+                raise ModelError(
+                    f"OpenVINO cannot run the model {model.name} ({error_summary(error)[-200:]}): "
+                    "use the device torch-cpu, or a GPU"
+                ) from error
 
+        versions = __version__, GRAPH_VERSION, openvino.__version__
         processor = core.get_property("CPU", "FULL_DEVICE_NAME")
-        blob_key = (*graph_key, precision, openvino.__version__, processor)
-        blob = cached(blob_key, lambda: compile_graph().export_model().getvalue())
+        key = (versions, processor, model.digest, precision, tile, batch)
+        blob = cached(key, lambda: compile_graph().export_model().getvalue())
         try:
             self.compiled = core.import_model(blob, "CPU", config)
         except RuntimeError:  # a shared home, and a like-named processor with other instructions
@@ -72,12 +76,11 @@ class OpenVinoRuntime:
             self._requests.put(Request(self.compiled))
 
     def predict(self, tiles: Sequence[Tile], floor: float) -> list[list[Cells]]:
+        """Return, per stride, the one tile's cells whose Center Field is above ``floor``."""
         (tile,) = tiles
-        limit = (
-            round(scalar_logit(floor) / LOGIT_STEP) + ZERO_LOGIT
-            if self._is_int8
-            else scalar_logit(floor)
-        )
+        limit = scalar_logit(floor)
+        if self._is_int8:
+            limit = round(limit / LOGIT_STEP) + ZERO_LOGIT
         strides = len(self._readouts)
         with self._running(tile.rgb[None]) as outputs:
             parts = zip(outputs[:strides], outputs[strides:], self._readouts, strict=True)
@@ -85,9 +88,10 @@ class OpenVinoRuntime:
                 [_live(logits[0] > limit, features[0], read) for logits, features, read in parts]
             ]
 
-    def predict_centres(self, pictures: Sequence[NDArray[np.uint8]], planes: Ints) -> Cells:
-        with self._running(pad_batch(pictures, self.batch_size)) as outputs:
-            return self._readouts[-1].predict_centres(planes, outputs[-1])
+    def predict_centres(self, images: Sequence[NDArray[np.uint8]], class_ids: Ints) -> Cells:
+        """Return the centre cell of each chip, in its own class."""
+        with self._running(pad_batch(images, self.batch_size)) as outputs:
+            return self._readouts[-1].predict_centres(class_ids, outputs[-1])
 
     @contextmanager
     def _running(self, batch: NDArray[np.uint8]) -> Iterator[list[Any]]:
@@ -101,12 +105,15 @@ class OpenVinoRuntime:
 def _live(is_live: Any, features: Any, readout: Readout) -> Cells:
     if not len(places := np.flatnonzero(is_live)):
         return NO_CELLS
-    rows, cols, planes = np.unravel_index(places, is_live.shape)
-    return readout.cells(planes, rows, cols, features[rows, cols])
+    rows, cols, class_ids = np.unravel_index(places, is_live.shape)
+    return readout.cells(class_ids, rows, cols, features[rows, cols])
 
 
 class Request:
-    """Makes its first tensors at the start: two threads that each make a first one can deadlock."""
+    """An inference request with output arrays of its own, for one thread at a time.
+
+    It makes its tensors at the start, since two threads that each make a first one can deadlock.
+    """
 
     def __init__(self, compiled: Any) -> None:
         self._tensor = partial(import_openvino().Tensor, shared_memory=True)
@@ -116,24 +123,19 @@ class Request:
             self._request.set_tensor(port, self._tensor(array))
 
     def run(self, batch: Any) -> list[Any]:
-        """The outputs are overwritten by the next run."""
+        """Run the network on a batch, and return outputs that the next run overwrites."""
         self._request.set_input_tensor(self._tensor(batch))
         self._request.start_async()
         self._request.wait()
         return self._outputs
 
 
-def _export(model: Model, is_int8: bool, tile: int, batch: int) -> bytes:
-    """In a process of its own, so that Torch's memory is given back before the scan begins."""
-    with tempfile.TemporaryDirectory(prefix="aerofield-") as folder:
-        source, graph = Path(folder, f"{model.name}.safetensors"), Path(folder, "graph.onnx")
-        source.write_bytes(model.content)
-        arguments = map(str, (source, graph, tile, batch, "int8" if is_int8 else "float"))
-        command = [sys.executable, "-P", "-m", "aerofield.runtime.onnx_export", *arguments]
-        done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", check=False
-        )
-        if done.returncode:
-            cause = (done.stderr.strip() or f"exit status {done.returncode}").splitlines()[-1]
-            raise ModelError(f"Cannot prepare the model {model.name} for the CPU: {cause}")
-        return graph.read_bytes()
+def _graph(model: Model, is_int8: bool, tile: int, batch: int) -> bytes:
+    """Return the model as ONNX. A scan that finds it compiled never imports that."""
+    from aerofield.runtime.graph import float_graph
+    from aerofield.runtime.quantize import quantize
+
+    graph = float_graph(model, tile, batch)
+    if is_int8:
+        quantize(graph.graph, model.spec.int8_ranges)
+    return bytes(graph.SerializeToString())

@@ -1,4 +1,8 @@
-"""Rewriting an ONNX graph of FieldNet for int8."""
+"""Post-training int8 quantisation of an ONNX graph, with QuantizeLinear and DequantizeLinear.
+
+NNCF is not used: it is a large install and would need images at each scan, whereas the model file
+holds the ranges. This also takes the pixels' bytes in, and gives bytes out, with no float copy.
+"""
 
 from typing import Any
 
@@ -7,12 +11,14 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-from aerofield.net.encoders import PIXEL_SCALE
+from aerofield.errors import ModelError, option
+from aerofield.models.weights import PIXEL_SCALE
+from aerofield.runtime.graph import PREFIX, conv_name, convolutions
 from aerofield.runtime.readout import LOGIT_STEP, ZERO_LOGIT
 
 # Without VNNI, x86 adds two byte products in 16 bits. Weights of 7 bits cannot overflow that.
 WEIGHT_LIMIT = 63
-PIXEL_OPERATIONS = ["Cast", "Constant", "Mul", "Transpose"]
+PIXEL_OPERATIONS = {"Cast", "Constant", "Mul", "Transpose"}
 PLAIN_OPERATIONS = {
     *("Conv", "Relu", "Clip", "Add", "Concat", "MaxPool", "AveragePool", "Resize"),
     *("Constant", "Identity", "Transpose"),
@@ -20,47 +26,51 @@ PLAIN_OPERATIONS = {
 """Gates, attention and smooth activations lose too much to one range for a whole tensor."""
 
 
-def is_plain(graph: onnx.GraphProto, conv_count: int) -> bool:
-    """Whether the Quantiser suits a graph, traced from a network that ran so many convolutions."""
-    convs, (before, after) = _convolutions(graph), _split_at_stem(graph)
-    weights = {conv.input[1] for conv in convs} & {tensor.name for tensor in graph.initializer}
-    return (
-        len(convs) == len(weights) == conv_count
-        and sorted(node.op_type for node in before) == PIXEL_OPERATIONS
-        and {node.op_type for node in after} <= PLAIN_OPERATIONS
-    )
+def is_plain(graph: onnx.GraphProto) -> bool:
+    """Return whether a graph is a plain convolutional network, which int8 suits."""
+    convs = convolutions(graph)
+    named = {tensor.name for tensor in graph.initializer if tensor.name.startswith(PREFIX)}
+    if not convs or len({conv.input[1] for conv in convs} & named) != len(convs):
+        return False
+    before, after = ({node.op_type for node in part} for part in _split_at_stem(graph))
+    return before <= PIXEL_OPERATIONS and after <= PLAIN_OPERATIONS
 
 
-def _convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    return [node for node in graph.node if node.op_type == "Conv"]
+def quantize(graph: onnx.GraphProto, ranges: dict[str, list[float]]) -> None:
+    """Quantise each convolution's input and weights in place, and make the outputs bytes.
+
+    ``ranges`` has the least and greatest input of each convolution but the first, by its name.
+    """
+    if not is_plain(graph) or any(conv_name(c) not in ranges for c in convolutions(graph)[1:]):
+        raise ModelError(
+            f"The model's int8 ranges do not fit its network: use {option('precision', 'fp32')}"
+        )
+    _Quantizer(graph).run(ranges)
 
 
 def _split_at_stem(graph: onnx.GraphProto) -> tuple[list[onnx.NodeProto], list[onnx.NodeProto]]:
-    """The nodes that prepare the pixels, and all others."""
+    """Return the nodes that prepare the pixels, and all others."""
     nodes = list(graph.node)
-    stem = nodes.index(_convolutions(graph)[0])
-    # Torch stores equal biases once, and names the copies at the top of the graph.
-    copies = [node for node in nodes[:stem] if node.op_type == "Identity"]
-    return [node for node in nodes[:stem] if node not in copies], copies + nodes[stem:]
+    stem = nodes.index(convolutions(graph)[0])
+    return nodes[:stem], nodes[stem:]
 
 
-class Quantiser:
-    """Rounds every convolution's input and weights, which OpenVINO turns into int8 kernels."""
+class _Quantizer:
+    """Rebuilds a graph's list of nodes. OpenVINO turns the new ones into int8 kernels."""
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._graph = graph
         self._nodes: list[onnx.NodeProto] = []
 
-    def run(self, ranges: list[list[float]]) -> None:
-        """``ranges`` are those of the inputs of the convolutions after the first, as they run."""
-        stem, *convs = _convolutions(self._graph)
-        wanted = {conv.input[0]: span for conv, span in zip(convs, ranges, strict=True)}
+    def run(self, ranges: dict[str, list[float]]) -> None:
+        stem, *convs = convolutions(self._graph)
+        tensor_ranges = {conv.input[0]: ranges[conv_name(conv)] for conv in convs}
         weights = {tensor.name: tensor for tensor in self._graph.initializer}
         rounded = {stem.input[0]: self._pixels()}
         outputs = {output.name: output for output in self._graph.output}
         for node in _split_at_stem(self._graph)[1]:
             if node.output[0] in outputs:
-                node.input[0] = self._as_bytes(node.input[0], node.input[0] in wanted)
+                node.input[0] = self._as_bytes(node.input[0], node.input[0] in tensor_ranges)
                 outputs[node.output[0]].type.tensor_type.elem_type = onnx.TensorProto.UINT8
             # A skip connection takes the rounded tensor too, so that no float copy is kept.
             node.input[:] = [rounded.get(name, name) for name in node.input]
@@ -68,14 +78,15 @@ class Quantiser:
                 self._graph.initializer.remove(weights[node.input[1]])
                 node.input[1] = self._round_weights(weights[node.input[1]])
             self._nodes.append(node)
-            if (output := node.output[0]) in wanted:
-                rounded[output] = self._round_activation(output, *wanted[output])
+            if (output := node.output[0]) in tensor_ranges:
+                rounded[output] = self._round_activation(output, *tensor_ranges[output])
         nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in self._nodes]
         self._graph.ClearField("node")
+        self._graph.ClearField("value_info")
         self._graph.node.extend(nodes)
 
     def _pixels(self) -> str:
-        """The tile's own bytes are the first convolution's levels.
+        """Take the tile's own bytes as the first convolution's levels.
 
         Only in this order does OpenVINO run that convolution in int8, with no copy before it.
         """
@@ -85,7 +96,7 @@ class Quantiser:
         return self._add("Transpose", [pixels], perm=[0, 3, 1, 2])
 
     def _as_bytes(self, name: str, is_feature: bool) -> str:
-        """Features leave as the levels that they already have, and logits in fixed steps."""
+        """Return an output as bytes: the levels that features have, or logits in fixed steps."""
         if is_feature:
             return f"{name}.QuantizeLinear"
         step = self._constant(f"{name}.step", np.array(LOGIT_STEP, np.float32))
@@ -102,6 +113,7 @@ class Quantiser:
         return output
 
     def _round_weights(self, tensor: onnx.TensorProto) -> str:
+        """Quantise weights (out, in, k, k) symmetrically, with a scale for each output channel."""
         values = numpy_helper.to_array(tensor)
         # Depthwise kernels widen before they add, so they can have all eight bits.
         limit = 127 if values.shape[1] == 1 else WEIGHT_LIMIT
@@ -119,6 +131,7 @@ class Quantiser:
         return self._add("DequantizeLinear", inputs, axis=0)
 
     def _round_activation(self, name: str, low: float, high: float) -> str:
+        """Quantise a tensor with one scale: to uint8 if it is never negative, else to int8."""
         if low >= 0:
             scale, zero = high / 255, np.array(0, np.uint8)
         else:

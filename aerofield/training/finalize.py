@@ -6,8 +6,7 @@ import torch
 
 from aerofield.models.spec import ModelSpec
 from aerofield.net.fieldnet import FieldNet
-from aerofield.runtime.int8_ranges import int8_ranges
-from aerofield.runtime.onnx_export import can_quantise
+from aerofield.runtime.int8_ranges import can_quantise, int8_ranges
 from aerofield.training.data.batches import Batches
 from aerofield.training.statistics import recompute_batch_norm
 

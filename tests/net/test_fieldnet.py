@@ -59,14 +59,14 @@ def test_layers_that_lead_nowhere_are_not_trained():
     ("changes", "words"),
     [
         ({"encoder": "resnet19"}, "no encoder 'resnet19'"),
-        ({"encoder": "hf-hub:timm/resnet18.a1_in1k"}, "no encoder"),
+        ({"encoder": "hf-hub:timm/resnet18.a1_in1k"}, "a timm model"),
         ({"encoder": "convit_tiny"}, "do not fit a tile"),
         ({"encoder": "levit_128s"}, "strides .* choose another"),
         ({"decoder": "unet"}, "u-net, fcn, fpn"),
-        ({"strides": (2, 4)}, "choose among"),
-        ({"head_widths": (8,)}, "1 head_widths and 3 head_kernels"),
+        ({"strides": (2, 4)}, "strides among"),
+        ({"head_widths": (8,)}, "head_kernels for each band"),
         ({"head_kernels": (1, 2, 3)}, "odd head_kernels"),
-        ({"widths": (8, 8)}, "2 widths"),
+        ({"widths": (8, 8)}, "widths and depths for each"),
     ],
 )
 def test_what_cannot_be_built_is_refused_in_a_line(changes, words):

@@ -1,11 +1,21 @@
+from dataclasses import replace
+
 import numpy as np
+import onnx
 import pytest
 
-from aerofield.runtime import load_runtime, openvino_runtime
+from aerofield.classes import DOTA_CLASSES
+from aerofield.errors import ModelError
+from aerofield.fields.layout import FieldLayout
+from aerofield.models.modelfile import load_model, pack_weights
+from aerofield.models.spec import NetConfig
+from aerofield.net.fieldnet import FieldNet
+from aerofield.runtime import graph, load_runtime
 from aerofield.runtime.base import Tile
 from aerofield.runtime.devices import Device
-from aerofield.runtime.int8_ranges import int8_ranges
-from aerofield.runtime.onnx_export import can_quantise, export
+from aerofield.runtime.int8_ranges import can_quantise, int8_ranges
+from aerofield.runtime.onnx_export import export
+from aerofield.runtime.ship import write_templates
 from tests.net.networks import as_if_trained, packed, small_net, tiles
 
 SIDE = 96
@@ -15,17 +25,17 @@ NOT_PLAIN = [{"encoder": "test_efficientnet"}, {"encoder": "test_vit", "strides"
 
 @pytest.fixture(autouse=True)
 def _export_without_a_new_process(monkeypatch):
-    def serialised(model, is_int8, tile, batch):
-        return export(model, tile, is_int8, batch).SerializeToString()
+    def serialised(model, tile, batch):
+        return export(model, tile, batch).SerializeToString()
 
-    monkeypatch.setattr(openvino_runtime, "_export", serialised)
+    monkeypatch.setattr(graph, "_export", serialised)
 
 
-def disagreement(model, precision):
+def disagreement(model, precision, side=SIDE):
     """Between OpenVINO's votes and Torch's, as a share of their spread."""
-    tile = Tile(tiles(SIDE)[0].numpy(), None, 1)
+    tile = Tile(tiles(side)[0].numpy(), None, 1)
     by_torch, by_openvino = (
-        load_runtime(model, device, SIDE, 1).predict([tile], 1e-3)[0]
+        load_runtime(model, device, side, 1).predict([tile], 1e-3)[0]
         for device in (Device("torch-cpu", "fp32"), Device("cpu", precision))
     )
     ours, theirs = [], []
@@ -54,3 +64,49 @@ def test_any_other_runs_in_floats_only(changes):
     net = as_if_trained(small_net(**changes))
     assert not can_quantise(net)
     assert disagreement(packed(net), "fp32") < 1e-3
+
+
+def weights_of(onnx_model):
+    arrays = {t.name: onnx.numpy_helper.to_array(t) for t in onnx_model.graph.initializer}
+    return [
+        arrays[name] for conv in graph.convolutions(onnx_model.graph) for name in conv.input[1:]
+    ]
+
+
+def test_the_shipped_templates_hold_what_an_export_does(tmp_path, monkeypatch):
+    model = load_model()
+    write_templates(model, tmp_path)
+    monkeypatch.setattr(graph, "_export", None)
+    exported = weights_of(export(model, SIDE))
+    for folder in (graph.TEMPLATES, tmp_path):
+        monkeypatch.setattr(graph, "TEMPLATES", folder)
+        for ours, theirs in zip(
+            weights_of(graph.float_graph(model, SIDE, 1)), exported, strict=True
+        ):
+            np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-5)
+        assert graph.float_graph(model.loupe(), SIDE, 8).graph.initializer
+
+
+@pytest.mark.parametrize(("side", "has_softmax"), [(64, False), (160, True)])
+def test_a_template_serves_other_classes_widths_and_tiles(side, has_softmax, monkeypatch):
+    monkeypatch.setattr(graph, "_export", None)
+    layout = FieldLayout(DOTA_CLASSES[:2], has_edges=not has_softmax, has_softmax=has_softmax)
+    net = as_if_trained(FieldNet(NetConfig(widths=(8, 12, 16, 20), head_widths=(8, 8, 4)), layout))
+    assert can_quantise(net)
+    assert disagreement(packed(net), "fp32", side) < 1e-3
+
+
+@pytest.mark.parametrize("fault", ["a weight is missing", "a shape is wrong", "a range is missing"])
+def test_a_model_that_does_not_fit_its_template_is_refused(fault):
+    model = load_model()
+    weights, ranges = model.weights, dict(model.spec.int8_ranges)
+    name = "encoder.blocks.0.0.conv"
+    if fault == "a weight is missing":
+        del weights[f"{name}.weight"]
+    elif fault == "a shape is wrong":
+        weights[f"{name}.weight"] = weights[f"{name}.weight"][:, :5].copy()
+    else:
+        del ranges[name]
+    model = pack_weights("odd", replace(model.spec, int8_ranges=ranges), weights)
+    with pytest.raises(ModelError):
+        load_runtime(model, Device("cpu", "int8"), SIDE, 1)

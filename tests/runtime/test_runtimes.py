@@ -9,8 +9,8 @@ import aerofield
 from aerofield.detection.chips import SIDE
 from aerofield.models.modelfile import load_model
 from aerofield.runtime import load_runtime
-from aerofield.runtime.cache import cached
 from aerofield.runtime.devices import choose_device
+from aerofield.scanning import executor
 from tests.helpers import assert_same, confident, matches, share_kept
 
 
@@ -39,12 +39,12 @@ def test_a_closeup_gives_the_same_wherever_it_is_in_its_batch(name):
 
 
 def test_a_gpu_sized_batch_gives_the_same(scene, by_torch, monkeypatch):
-    from aerofield.runtime.torch_runtime import TorchRuntime
+    from aerofield.runtime.torch_runtime import TorchRuntime, gpu_batch_size
 
-    start = TorchRuntime.__init__
-    monkeypatch.setattr(
-        TorchRuntime, "__init__", lambda s, *a: start(s, *a) or setattr(s, "batch_size", 5)
-    )
+    def as_on_a_gpu(model, device, tile, *_):
+        return TorchRuntime(model, device, gpu_batch_size(tile))
+
+    monkeypatch.setattr(executor, "load_runtime", as_on_a_gpu)
     assert share_kept(by_torch, aerofield.scan(scene, device="torch-cpu"), 0.99) == 1
 
 
@@ -76,38 +76,22 @@ def test_a_cpu_scan_needs_no_torch_and_no_network(scene, found, tmp_path):
     )
 
 
-def test_the_cache_survives_damage(tmp_path, monkeypatch):
-    monkeypatch.setenv("AEROFIELD_CACHE", str(tmp_path))
-    assert cached("key", lambda: b"first") == cached("key", lambda: b"second") == b"first"
-    for damage in (b"", b"garbage"):
-        for file in tmp_path.iterdir():
-            file.write_bytes(damage)
-        assert cached("key", lambda: b"again") == b"again"
-
-
-def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("AEROFIELD_CACHE", str(tmp_path / "file" / "cache"))
-    assert cached("key", lambda: b"made") == b"made"
-
-
-def test_first_runs_at_once_convert_once(tmp_path):
-    code = "import os, time; from aerofield.runtime.cache import cached\n"
-    code += "print(cached(1, lambda: time.sleep(1) or b'%d' % os.getpid()))"
-    environment = os.environ | {"AEROFIELD_CACHE": str(tmp_path)}
-    runs = [
-        subprocess.Popen([sys.executable, "-c", code], env=environment, stdout=subprocess.PIPE)
-        for _ in range(3)
-    ]
-    (answer,) = {run.communicate()[0] for run in runs}
-    assert answer.startswith(b"b'")
+@pytest.mark.parametrize("options", ["", "model='accurate', tile=256"])
+def test_a_first_scan_needs_no_cache_and_no_torch(scene, tmp_path, options):
+    (home := tmp_path / "home").touch()  # nothing can be made under a file, even by root
+    environment = os.environ | {"HOME": str(home), "XDG_CACHE_HOME": "", "AEROFIELD_CACHE": ""}
+    code = "import sys, aerofield\nsys.modules['torch'] = None\n"
+    code += "from aerofield.runtime import graph; graph._export = None\n"
+    code += f"print(len(aerofield.scan(sys.argv[1], device='cpu', {options})))"
+    assert int(subprocess.check_output([sys.executable, "-c", code, scene], env=environment)) > 100
 
 
 FIRST_TILES_AT_ONCE = """
 import sys, threading, numpy
 from aerofield.runtime.devices import choose_device
 from aerofield.models.modelfile import load_model
-from aerofield.runtime.base import Tile, load_runtime
+from aerofield.runtime import load_runtime
+from aerofield.runtime.base import Tile
 model, start, done = load_model(), threading.Barrier(8), []
 runtime = load_runtime(model, choose_device("cpu", None, model), 416, 4)
 tile = Tile(numpy.zeros((416, 416, 3), "uint8"), None, 1)
