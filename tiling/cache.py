@@ -1,4 +1,4 @@
-"""A cache for threads that want the same costly things at about the same time."""
+"""A least-recently-used cache for threads that want the same things at the same time."""
 
 import threading
 from collections import OrderedDict
@@ -10,7 +10,10 @@ Value = TypeVar("Value")
 
 
 class LRUCache(Generic[Value]):
-    """Makes each value once, and forgets the stalest when their weights pass the budget."""
+    """Makes each value once, and forgets the stalest when their weights pass the budget.
+
+    ``functools.lru_cache`` would let two threads make the same value, and cannot count bytes.
+    """
 
     def __init__(self, budget: int, weigh: Callable[[Value], int] = lambda _: 1) -> None:
         self._room, self._weigh = budget, weigh
@@ -19,6 +22,7 @@ class LRUCache(Generic[Value]):
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Return the key's value, making it or waiting for the thread that is. Errors are not kept."""
         with self._lock:
             if key in self._kept:
                 self._kept.move_to_end(key)
@@ -36,9 +40,11 @@ class LRUCache(Generic[Value]):
         return promise.result()
 
     def peek(self, key: Hashable) -> Value | None:
+        """Return the key's value if it is ready."""
         return self._kept.get(key)
 
     def put(self, key: Hashable, value: Value) -> None:
+        """Keep a value, unless the key has one."""
         with self._lock:
             if key not in self._kept:
                 self._kept[key] = value
@@ -47,6 +53,7 @@ class LRUCache(Generic[Value]):
                 self._room += self._weigh(self._kept.popitem(last=False)[1])
 
     def clear(self) -> None:
+        """Forget every value."""
         with self._lock:
             self._room += sum(map(self._weigh, self._kept.values()))
             self._kept.clear()

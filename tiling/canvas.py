@@ -1,8 +1,9 @@
-"""The plan of a scan: one grid of square ground pixels, and the sources that fill it."""
+"""The canvas: one grid of square ground pixels, and the sources that fill it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from hashlib import sha256
 from itertools import product
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from aerofield.files import digest
 from aerofield.geo.crs import Points
 from aerofield.geo.georeference import Georeference, apply
+from aerofield.geo.polygons import as_geometry, clip, coarse_buffer, dissolve, polygons_in
 from aerofield.tiling.grid import PixelBounds, Shape
 from aerofield.tiling.raster.source import Source
 from aerofield.tiling.raster.sparse import occupied_blocks
@@ -30,56 +32,79 @@ QUARTER_TURNS_AND_FLIPS = [
 
 @dataclass(frozen=True)
 class Canvas:
+    """A virtual mosaic of rasters, at the scale that is scanned. It holds no pixels.
+
+    Points are (..., 2) arrays of x and y, and (0, 0) is the top left corner of the first pixel.
+    """
+
     shape: Shape
     anchor: Georeference
+    """The first source's georeference."""
     to_anchor: Affine
     """From the canvas's pixels to those that ``anchor`` places."""
     metres_per_unit: float | None
     gsd: float | None
+    """The side of a pixel in metres (ground sample distance), if it is known."""
     sources: tuple[Source, ...]
     """Where they overlap, the first valid pixel is used."""
     extents: NDArray[np.int64]
-    """Each source's span on the canvas."""
+    """(sources, 4): each one's left, top, right and bottom on the canvas."""
     area: shapely.Geometry
-    """Nothing outside this is read."""
+    """Nothing outside this is read. In the canvas's pixels, like ``aoi``."""
     key: str
     """The same for canvases on the same grid and area of interest."""
     aoi: shapely.Geometry | None = None
 
     @property
     def crs(self) -> str | None:
+        """The CRS of its map coordinates, as WKT."""
         return self.anchor.crs
 
     def to_map(self, pixels: Points) -> Points:
+        """Convert its pixels to map coordinates."""
         return self.anchor.to_map(apply(self.to_anchor, pixels))
 
     def to_source(self, pixels: Points, source: Source) -> Points:
+        """Convert its pixels to a source's own."""
         if source.georeference == self.anchor:
             return apply(self.to_anchor, pixels)
         return source.georeference.to_pixels(self.to_map(pixels), self.crs)
 
     def from_source(self, pixels: Points, source: Source) -> Points:
+        """Convert a source's pixels to its own."""
         return apply(~self.to_anchor, _to_anchor(pixels, source, self.anchor))
 
     def from_map(self, points: Points, crs: str | None) -> Points:
+        """Convert coordinates in ``crs`` to its pixels."""
         return apply(~self.to_anchor, self.anchor.to_pixels(points, crs))
 
     def touching(self, span: PixelBounds) -> list[int]:
-        """The numbers of the sources that reach into ``span``."""
+        """List the numbers of the sources that reach into ``span``."""
         reaches = (self.extents[:, :2] < span[2:]) & (self.extents[:, 2:] > span[:2])
         return np.flatnonzero(reaches.all(axis=1)).tolist()
 
     def paths_in(self, span: PixelBounds) -> list[str]:
+        """List the paths of the sources that reach into ``span``."""
         return [self.sources[number].path for number in self.touching(span)]
 
     def select_sources(self, numbers: list[int]) -> "Canvas":
+        """Return the same grid with only these sources."""
         sources = tuple(self.sources[number] for number in numbers)
         return replace(self, sources=sources, extents=self.extents[numbers])
 
     def near(self, span: PixelBounds) -> "Canvas":
-        """Only what it takes to read ``span``: small enough to send, whatever the whole."""
-        area = (self.area & shapely.box(*span)).buffer(0)
+        """Return only what it takes to read ``span``: small enough to send to a worker."""
+        near = self._area_parts.geometries[np.sort(self._area_parts.query(shapely.box(*span)))]
+        area = as_geometry(clip(near, shapely.box(*span)))
         return replace(self.select_sources(self.touching(span)), area=area, aoi=None)
+
+    @cached_property
+    def _area_parts(self) -> shapely.STRtree:
+        return shapely.STRtree(shapely.get_parts(self.area))
+
+    @cached_property
+    def _aoi_parts(self) -> shapely.STRtree:
+        return shapely.STRtree(shapely.get_parts(self.aoi))
 
     @cached_property
     def _box(self) -> PixelBounds | None:
@@ -91,17 +116,32 @@ class Canvas:
     def filter_nonempty(
         self, spans: Sequence[PixelBounds], reduction: int = 1
     ) -> list[PixelBounds]:
+        """Keep the spans that overlap the area. Their pixels are ``reduction`` times as large."""
         if box := self._box:
             return [span for span in spans if not span.scaled(reduction).clipped(box).is_empty]
         # Shrunk, so that a span that only touches the area does not count.
         inner = np.array(spans, float).reshape(-1, 4) * reduction + [0.25, 0.25, -0.25, -0.25]
-        hits = shapely.intersects(self.area, shapely.box(*inner.T))
-        return [span for span, hit in zip(spans, hits, strict=True) if hit]
+        hits, _ = self._area_parts.query(shapely.box(*inner.T), "intersects")
+        return [spans[number] for number in np.unique(hits)]
 
     def within(self, aoi: shapely.Geometry) -> "Canvas":
-        """The same grid, read only around ``aoi``, which is in its pixels."""
-        area = self.area & aoi.buffer(AOI_MARGIN, quad_segs=2)
-        return replace(self, area=area, key=digest(self.key, aoi.wkb), aoi=aoi)
+        """Return the same grid, read only around ``aoi``, which is in its pixels."""
+        area = as_geometry(clip(polygons_in(coarse_buffer(aoi, AOI_MARGIN)), self.area))
+        return replace(self, area=area, key=digest(self.key, sha256(aoi.wkb).digest()), aoi=aoi)
+
+    def in_aoi(self, pixels: Points) -> NDArray[np.bool_]:
+        """Tell which points (n, 2) lie in the area of interest; all do if there is none."""
+        if self.aoi is None:
+            return np.ones(len(pixels), bool)
+        shapely.prepare(self.aoi)
+        return np.asarray(shapely.intersects_xy(self.aoi, pixels))
+
+    def clip_to_aoi(self, footprint: shapely.Geometry) -> shapely.Geometry:
+        """Return the part of a footprint, in the canvas's pixels, in the area of interest."""
+        if self.aoi is None:
+            return footprint
+        near = self._aoi_parts.geometries[np.sort(self._aoi_parts.query(footprint))]
+        return as_geometry(clip(near, footprint))
 
 
 def plan_canvas(sources: Sequence[Source], gsd_range: tuple[float, float] | None = None) -> Canvas:
@@ -127,7 +167,7 @@ def plan_canvas(sources: Sequence[Source], gsd_range: tuple[float, float] | None
         key=digest(extent, first.georeference, to_anchor[:6]),
     )
     parts = [_occupied(canvas, *pair) for pair in zip(sources, canvas.extents, strict=True)]
-    return replace(canvas, area=shapely.union_all(np.concatenate(parts)).simplify(0))
+    return replace(canvas, area=dissolve(polygons_in(np.concatenate(parts))).simplify(0))
 
 
 def _occupied(canvas: Canvas, source: Source, extent: NDArray[np.int64]) -> NDArray[np.object_]:

@@ -1,14 +1,12 @@
-"""One source's pixels on one block of a canvas."""
-
-from typing import Any
+"""Resampling one source onto one block of a canvas."""
 
 import cv2
 import numpy as np
 
-from aerofield.geo.crs import Points
 from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.raster.imagery import Imagery, Mask, Rgb
+from aerofield.tiling.warp import warp
 
 MAX_SOURCE_PIXELS = 8 << 20
 """A block that needs more than this is made in quarters."""
@@ -16,21 +14,26 @@ ALIASING = 1.2
 """Pixels are averaged in whole numbers first, leaving interpolation a step of 0.8 to 1.7."""
 
 
-def shrink(image: Any, across: int, down: int) -> Any:
-    """Average whole blocks of pixels. A part block at the edge repeats its last pixels."""
+def shrink(image: Rgb, across: int, down: int) -> Rgb:
+    """Reduce an image by whole factors, averaging. At the edge, the last pixels are repeated."""
     if across == down == 1:
         return image
     extra_rows, extra_cols = -image.shape[0] % down, -image.shape[1] % across
     if extra_rows or extra_cols:
-        image = cv2.copyMakeBorder(image, 0, extra_rows, 0, extra_cols, cv2.BORDER_REPLICATE)
+        padded = cv2.copyMakeBorder(image, 0, extra_rows, 0, extra_cols, cv2.BORDER_REPLICATE)
+        image = np.asarray(padded, np.uint8)
     if across == down and across % 2 == 0 and across > 2:
         return shrink(shrink(image, 2, 2), across // 2, down // 2)  # halving is far faster
     size = image.shape[1] // across, image.shape[0] // down
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
 
 
 def resample(imagery: Imagery, canvas: Canvas, block: PixelBounds) -> tuple[Rgb, Mask | None]:
-    """Colour and validity over ``block``, which is small enough to map to the source linearly."""
+    """Return a source's colour (rows, cols, 3) and valid pixels (None if all) over a block.
+
+    The block is small enough to map to the source linearly. To reduce, it reads an overview or
+    averages whole pixels first, and then interpolates.
+    """
     source = imagery.source
     outline = block.outline()
     corners = canvas.to_source(outline, source)
@@ -57,18 +60,12 @@ def resample(imagery: Imagery, canvas: Canvas, block: PixelBounds) -> tuple[Rgb,
     placement *= scale[:, None]
     placement[:, 2] -= span[:2]
     mask = np.ones(span.shape, np.uint8) if valid is None else valid.view(np.uint8)
-    shown = _warp(mask, placement, block, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0
+    shown = warp(mask, placement, block.shape, cv2.INTER_NEAREST) > 0
     small = shrink(rgb, *boxes.tolist())
-    rgb = _warp(small, placement / boxes[:, None], block, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+    rgb = warp(
+        small, placement / boxes[:, None], block.shape, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE
+    )
     return rgb, None if shown.all() else shown
-
-
-def _warp(image: Any, placement: Points, block: PixelBounds, method: int, border: int) -> Any:
-    # OpenCV counts from pixel middles. The nudge settles ties alike in files that adjoin.
-    matrix = placement.copy()
-    matrix[:, 2] += placement[:, :2].sum(axis=1) / 2 - 0.5 + 0.002 * (method == cv2.INTER_NEAREST)
-    flags = method | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(image, matrix, block.shape[::-1], flags=flags, borderMode=border)
 
 
 def _nothing(block: PixelBounds) -> tuple[Rgb, Mask]:
@@ -79,15 +76,15 @@ def _copy(imagery: Imagery, span: PixelBounds) -> tuple[Rgb, Mask | None]:
     inside = span.clipped(PixelBounds.of(imagery.source.shape))
     if inside == span:
         return imagery.read(span)
-    return _sew(span, [] if inside.is_empty else [(inside, imagery.read(inside))])
+    return _assemble(span, [] if inside.is_empty else [(inside, imagery.read(inside))])
 
 
 def _in_quarters(imagery: Imagery, canvas: Canvas, block: PixelBounds) -> tuple[Rgb, Mask]:
     quarters = block.blocks(block.shape[0] // 2)
-    return _sew(block, [(quarter, resample(imagery, canvas, quarter)) for quarter in quarters])
+    return _assemble(block, [(quarter, resample(imagery, canvas, quarter)) for quarter in quarters])
 
 
-def _sew(
+def _assemble(
     whole: PixelBounds, parts: list[tuple[PixelBounds, tuple[Rgb, Mask | None]]]
 ) -> tuple[Rgb, Mask]:
     rgb, valid = _nothing(whole)

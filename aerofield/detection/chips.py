@@ -22,6 +22,7 @@ from aerofield.boxes import (
     to_quads,
 )
 from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.warp import warp
 
 SIDE = 96
 """A chip's side in pixels."""
@@ -106,14 +107,12 @@ def extract_chips(
     front_left, _, back_right, back_left = quads.transpose(1, 0, 2)
     windows = np.hstack([np.floor(quads.min(axis=1)) - 1, np.ceil(quads.max(axis=1)) + 1])
     steps = np.stack([front_left - back_left, back_right - back_left], axis=2) / SIDE
-    # OpenCV counts from pixel middles.
-    matrices = np.dstack([steps, back_left - windows[:, :2] + steps.sum(axis=2) / 2 - 0.5])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    matrices = np.dstack([steps, back_left - windows[:, :2]])
     for read, window, reduction, matrix in zip(
         reads, windows.astype(int).tolist(), reductions.tolist(), matrices, strict=False
     ):
         rgb = read(PixelBounds(*window), reduction)
-        yield np.asarray(cv2.warpAffine(rgb, matrix, (SIDE, SIDE), flags=flags))
+        yield warp(rgb, matrix, (SIDE, SIDE))
 
 
 def normalize_contrast(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:

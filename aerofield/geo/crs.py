@@ -1,6 +1,7 @@
 """Metres, bearings and longitudes, from coordinates in any CRS. A CRS is WKT, or None."""
 
 import math
+import sys
 from functools import lru_cache
 
 import numpy as np
@@ -18,6 +19,20 @@ EARTH = Geod(ellps="WGS84")
 parse_crs = lru_cache(256)(CRS.from_user_input)
 
 
+def to_wkt(crs: object) -> str:
+    """Spell a CRS as WKT: a code, a PROJ string, any dialect of WKT, or a library's CRS object.
+
+    Raises ``ValueError`` unless it is a CRS of two horizontal axes.
+    """
+    try:
+        parsed = CRS.from_user_input(crs)
+    except ProjError as error:
+        raise ValueError("it names no CRS") from error
+    if not (parsed.is_projected or parsed.is_geographic or parsed.is_engineering):
+        raise ValueError("it names no horizontal CRS")
+    return sys.intern(parsed.to_wkt())
+
+
 @lru_cache(256)
 def _transformer(source: str, target: str) -> Transformer:
     return Transformer.from_crs(
@@ -27,6 +42,7 @@ def _transformer(source: str, target: str) -> Transformer:
 
 @lru_cache(256)
 def is_on_earth(crs: str | None) -> bool:
+    """Tell whether a CRS can be converted to longitude and latitude. A local one cannot."""
     if crs is None or parse_crs(crs).geodetic_crs is None:
         return False
     try:
@@ -38,12 +54,14 @@ def is_on_earth(crs: str | None) -> bool:
 
 @lru_cache(256)
 def same_crs(one: str | None, other: str | None) -> bool:
+    """Tell whether two CRSs are equivalent, whatever their spelling and axis order."""
     if one is None or other is None or one == other:
         return one == other
     return parse_crs(one).equals(parse_crs(other), ignore_axis_order=True)
 
 
 def crs_name(crs: str | None) -> str:
+    """Name a CRS for a message: by its code, such as EPSG:4326, if it has one."""
     if crs is None:
         return "no CRS"
     code = parse_crs(crs).to_json_dict().get("id")
@@ -51,6 +69,7 @@ def crs_name(crs: str | None) -> str:
 
 
 def reproject(points: Points, source: str | None, target: str | None) -> Points:
+    """Convert points (..., 2) from one CRS to another. One that has no place there is infinite."""
     if same_crs(source, target):
         return points
     return np.stack(_transformer(source, target).transform(points[..., 0], points[..., 1]), axis=-1)
@@ -65,13 +84,14 @@ def unwrap_longitudes(points: Points, near_x: Points | float, crs: str | None) -
 
 
 def to_lonlat(points: Points, crs: str | None) -> Points:
+    """Convert points (..., 2) to WGS 84 degrees; NaN if the CRS is not on the Earth."""
     if not is_on_earth(crs):
         return np.full_like(points, np.nan)
     return unwrap_longitudes(reproject(points, crs, WGS84), 0, WGS84)
 
 
 def metres_per_unit(crs: str | None) -> float | None:
-    """The length of what :func:`offsets` measures in, if the CRS says."""
+    """Return the length of the unit that :func:`ground_offsets` measures in, if the CRS says."""
     if is_on_earth(crs):
         return 1.0
     if crs is None or parse_crs(crs).is_geographic:
@@ -81,7 +101,10 @@ def metres_per_unit(crs: str | None) -> float | None:
 
 
 def ground_offsets(starts: Points, ends: Points, crs: str | None) -> Points:
-    """How far east and north each end is from its start: on the ground, else in map units."""
+    """Measure how far east and north each end (..., 2) is from its start.
+
+    In geodesic metres if the CRS is on the Earth, and otherwise in map units.
+    """
     if not is_on_earth(crs):
         return ends - starts
     starts, ends = np.broadcast_arrays(to_lonlat(starts, crs), to_lonlat(ends, crs))
@@ -90,7 +113,7 @@ def ground_offsets(starts: Points, ends: Points, crs: str | None) -> Points:
 
 
 def antimeridian_copies(ring: Points, crs: str | None) -> NDArray[np.object_]:
-    """A ring as a polygon; and again a turn away, if it reaches the antimeridian."""
+    """Make a ring (n, 2) into a polygon; and a second, a turn away, if it reaches 180 degrees."""
     ring = unwrap_longitudes(ring, ring[0, 0], crs)
     rings = [ring]
     if (turn := _full_turn(crs)) and np.abs(ring[:, 0]).max() > 0.4999 * turn:

@@ -2,11 +2,11 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from affine import Affine
 from rasterio.control import GroundControlPoint
+from rasterio.crs import CRS
 from rasterio.io import DatasetReader
 from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
@@ -17,17 +17,24 @@ UNREFERENCED = Affine.scale(1, -1)
 
 
 def apply(transform: Affine, points: Points) -> Points:
+    """Apply an affine transform to points (..., 2)."""
     a, b, c, d, e, f = transform[:6]
     x, y = points[..., 0], points[..., 1]
     return np.stack([a * x + b * y + c, d * x + e * y + f], axis=-1)
 
 
 def as_matrix(transform: Affine) -> Points:
+    """Return an affine transform as a (3, 3) matrix."""
     return np.reshape(list(transform), (3, 3))
 
 
 @dataclass(frozen=True, slots=True)
 class Georeference:
+    """A CRS with an affine transform, ground control points or rational polynomials (RPCs).
+
+    A pixel is (column, row), and (0, 0) is the top left corner of the first one.
+    """
+
     crs: str | None = None
     transform: Affine = UNREFERENCED
     gcps: tuple[tuple[float, float, float, float], ...] = ()
@@ -36,6 +43,7 @@ class Georeference:
 
     @classmethod
     def of(cls, dataset: DatasetReader) -> "Georeference":
+        """Read a dataset's georeference: its transform, else its control points, else its RPCs."""
         if not dataset.transform.is_identity:
             return cls(_wkt(dataset.crs), dataset.transform)
         gcps, gcp_crs = dataset.gcps
@@ -47,9 +55,11 @@ class Georeference:
 
     @property
     def is_affine(self) -> bool:
+        """Whether the transform alone places it."""
         return not (self.gcps or self.rpcs)
 
     def to_map(self, pixels: Points) -> Points:
+        """Convert pixels (..., 2) to map coordinates."""
         if self.is_affine or not pixels.size:
             return apply(self.transform, pixels)
         cols, rows = pixels.reshape(-1, 2).T
@@ -57,7 +67,7 @@ class Georeference:
             return np.column_stack(model.xy(rows, cols, offset="ul")).reshape(pixels.shape)
 
     def to_pixels(self, points: Points, crs: str | None) -> Points:
-        """The pixels at points that are given in ``crs``."""
+        """Convert points (..., 2) in ``crs`` to pixels."""
         points = reproject(points, crs, self.crs)
         points = unwrap_longitudes(points, self.to_map(np.zeros((1, 2)))[0, 0], self.crs)
         if self.is_affine or not points.size:
@@ -66,17 +76,20 @@ class Georeference:
             rows, cols = model.rowcol(*points.reshape(-1, 2).T, op=float)
         return np.column_stack([cols, rows]).reshape(points.shape)
 
-    def _transformer(self) -> Any:
+    def _transformer(self) -> GCPTransformer | RPCTransformer:
         if self.gcps:
             return GCPTransformer([GroundControlPoint(*point) for point in self.gcps])
         rpcs = RPC.from_gdal(dict(self.rpcs))
         return RPCTransformer(rpcs, rpc_height=rpcs.height_off, rpc_pixel_error_threshold=0.001)
 
     def pixel_axes(self, pixel: Points) -> Points:
-        """Columns for one pixel rightwards and one downwards, as (east, north)."""
+        """Measure a pixel on the ground: (2, 2), a column each for a step right and down.
+
+        The rows are east and north, in the unit of :func:`~aerofield.geo.crs.ground_offsets`.
+        """
         points = self.to_map(pixel + np.array([[0, 0], [16, 0], [0, 16]]))
         return ground_offsets(points[:1], points[1:], self.crs).T / 16
 
 
-def _wkt(crs: Any) -> str | None:
+def _wkt(crs: CRS | None) -> str | None:
     return sys.intern(crs.to_wkt(version="WKT2_2019")) if crs else None

@@ -20,8 +20,8 @@ def as_path(scene: Any, folder: Path, transform: Affine | None, crs: Any) -> str
     if isinstance(scene, np.ndarray):
         folder.mkdir()
         return _write_array(scene, folder / "array", transform, crs)
-    if transform is not None or crs is not None:
-        raise SceneError("transform and crs are for arrays: a file or a dataset has its own")
+    if transform is not None:
+        raise SceneError("transform is for arrays: a file or a dataset has its own")
     if isinstance(scene, str | os.PathLike):
         return os.fspath(scene)
     if not hasattr(scene, "read_masks") or scene.closed:

@@ -1,7 +1,9 @@
 """What a raster's header says, and what follows from it."""
 
 import math
+import operator
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,8 +13,8 @@ from numpy.typing import NDArray
 from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader
 
-from aerofield.errors import OptionError, SceneError
-from aerofield.geo.crs import Points, crs_name, is_on_earth, metres_per_unit
+from aerofield.errors import OptionError, SceneError, option
+from aerofield.geo.crs import Points, crs_name, is_on_earth, metres_per_unit, to_wkt
 from aerofield.geo.georeference import Georeference
 from aerofield.tiling.grid import Shape
 from aerofield.tiling.raster.bands import Bands, choose_bands
@@ -30,26 +32,80 @@ STRETCH_TAG = "AEROFIELD_STRETCH"
 
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
+    """What a user may say about how to read a raster."""
+
     bands: tuple[int, ...] | None = None
+    """Red, green and blue, or one band for grey, counted from 1."""
     stretch: tuple[float, float] | None = None
+    """The values that become black and white."""
     gsd: float | None = None
-    """Metres a pixel, for an image that does not say."""
+    """Metres a pixel, for an image whose CRS does not say."""
+    crs: str | None = None
+    """As WKT, for an image that has coordinates but does not say what they are."""
+    nodata: float | None = None
+    """The value that means no data, in place of the file's own and of any collar."""
 
     @classmethod
-    def of(cls, bands: Any, stretch: Any, gsd: float | None) -> "ReadOptions":
-        """From any sequences."""
-        bands, stretch = (None if given is None else tuple(given) for given in (bands, stretch))
-        return cls(bands, stretch, gsd)
+    def of(
+        cls,
+        bands: str | int | Iterable[int] | None = None,
+        stretch: str | Iterable[float] | None = None,
+        gsd: str | float | None = None,
+        crs: object = None,
+        nodata: str | float | None = None,
+    ) -> "ReadOptions":
+        """Make options from what people type: numbers or text, and a CRS in any spelling.
+
+        >>> ReadOptions.of("3,2,1", "0, 255") == ReadOptions.of([3, 2, 1], (0, 255))
+        True
+        """
+        return cls(
+            bands=_parsed("bands", bands, lambda text: tuple(map(_whole, _items(text)))),
+            stretch=_parsed("stretch", stretch, lambda text: tuple(map(float, _items(text)))),
+            gsd=_parsed("gsd", gsd, float),
+            crs=_parsed("crs", crs, to_wkt),
+            nodata=_parsed("nodata", nodata, float),
+        )
 
     def __post_init__(self) -> None:
         if self.bands is not None and (len(self.bands) not in (1, 3) or min(self.bands) < 1):
-            raise OptionError("--bands takes three band numbers or one, counted from 1: 3,2,1")
+            raise _misuse("bands")
         if self.stretch is not None and not (
             len(self.stretch) == 2 and -math.inf < self.stretch[0] < self.stretch[1] < math.inf
         ):
-            raise OptionError("--stretch takes the value of black, then a higher one: 100,1800")
+            raise _misuse("stretch")
         if self.gsd is not None and not MIN_GSD <= self.gsd < math.inf:
-            raise OptionError(f"--gsd takes a pixel's size in metres, {MIN_GSD} or more: 0.3")
+            raise _misuse("gsd")
+
+
+def _parsed(name: str, value: object, parse: Callable[[Any], Any]) -> Any:
+    try:
+        return None if value is None else parse(value)
+    except (TypeError, ValueError) as error:
+        raise _misuse(name) from error
+
+
+def _items(value: Any) -> list[Any]:
+    return (
+        value.split(",")
+        if isinstance(value, str)
+        else list(value if np.iterable(value) else [value])
+    )
+
+
+def _whole(number: str | int) -> int:
+    return int(number) if isinstance(number, str) else operator.index(number)
+
+
+def _misuse(name: str) -> OptionError:
+    meaning, example = {
+        "bands": ("three band numbers or one, counted from 1", (3, 2, 1)),
+        "stretch": ("the value of black, then a higher one", (100, 1800)),
+        "gsd": (f"a pixel's size in metres, {MIN_GSD} or more", 0.3),
+        "crs": ("a projected or geographic CRS, as a code, WKT or a PROJ string", "EPSG:25833"),
+        "nodata": ("one number", 255),
+    }[name]
+    return OptionError(f"{option(name)} takes {meaning}: {option(name, example)}")
 
 
 class Raw(NamedTuple):
