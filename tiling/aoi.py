@@ -32,7 +32,7 @@ EDGE_PARTS = 2000
 
 @dataclass(frozen=True)
 class AreaOfInterest:
-    """Valid polygons in ``crs``; with None, in the coordinates of whatever scene they are laid on."""
+    """Valid polygons in ``crs``; with None, in those of the scene they are laid on."""
 
     polygons: shapely.STRtree
     crs: str | None

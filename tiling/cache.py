@@ -22,7 +22,7 @@ class LRUCache(Generic[Value]):
         self._lock = threading.Lock()
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """Return the key's value, making it or waiting for the thread that is. Errors are not kept."""
+        """Return the key's value, making it or waiting for the thread that does."""
         with self._lock:
             if key in self._kept:
                 self._kept.move_to_end(key)

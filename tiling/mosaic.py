@@ -30,7 +30,7 @@ class Cells(NamedTuple):
         return Cells._make(column[which] for column in self)
 
     def keys(self) -> NDArray[np.int64]:
-        """Return a sortable number for each cell. A neighbour's is ``key + down * ROW + across``."""
+        """Return each cell's sort key. A neighbour's is ``key + down * ROW + across``."""
         return self.channels.astype(np.int64) * ROW**2 + (self.rows + 1) * ROW + self.cols + 1
 
     def inside(self, span: PixelBounds, stride: int) -> NDArray[np.bool_]:
