@@ -16,7 +16,7 @@ ZONES_AT_ONCE = 20_000
 
 
 def reprojected(footprints: Shapes, source: str | None, target: str | None) -> Shapes:
-    """Valid polygons in ``target``. Those that cross its antimeridian stay in one piece."""
+    """Footprints in ``target``. Those that cross its antimeridian stay in one piece."""
     if not same_crs(source, target) and len(footprints):
         bounds = shapely.bounds(footprints)
         longest = (bounds[:, 2:] - bounds[:, :2]).max(axis=1)
@@ -27,7 +27,7 @@ def reprojected(footprints: Shapes, source: str | None, target: str | None) -> S
         # Far from home a projection gives up, and no zone in it can lie there.
         is_lost = np.bincount(owners, ~np.isfinite(points).all(axis=1)) > 0
         footprints = shapely.set_coordinates(footprints.copy(), points)[~is_lost]
-    return repaired(footprints)
+    return footprints
 
 
 def repaired(shapes: Shapes) -> Shapes:
@@ -35,6 +35,24 @@ def repaired(shapes: Shapes) -> Shapes:
     shapes, is_broken = shapes.copy(), ~shapely.is_valid(shapes)
     shapes[is_broken] = shapely.make_valid(shapes[is_broken])
     return shapes
+
+
+def dissolved(footprints: Shapes) -> shapely.Geometry:
+    """The union of some footprints, as one multipolygon.
+
+    A scan of 100,000 parcels has a footprint of as many parts, which GEOS takes minutes to overlay
+    or validate whole. So only the parts that meet another footprint's are merged.
+    """
+    parts, owners = shapely.get_parts(footprints, return_index=True)
+    parts, is_shared = repaired(parts), np.zeros(len(parts), bool)
+    if len(footprints) > 1:
+        one, other = shapely.STRtree(parts).query(parts)
+        one, other = one[owners[one] != owners[other]], other[owners[one] != owners[other]]
+        is_shared[one[shapely.intersects(parts[one], parts[other])]] = True
+    merged = np.append(parts[~is_shared], shapely.union_all(parts[is_shared]))
+    polygons = shapely.get_parts(shapely.get_parts(merged))
+    polygons = polygons[shapely.area(polygons) > 0]
+    return shapely.multipolygons(polygons) if len(polygons) else shapely.MultiPolygon()
 
 
 def scanned_shares(zones: Shapes, footprints: Shapes, crs: str | None, sliver: float) -> Floats:
@@ -45,7 +63,7 @@ def scanned_shares(zones: Shapes, footprints: Shapes, crs: str | None, sliver: f
     """
     if len(footprints) and crs and parse_crs(crs).is_geographic:
         footprints = _on_both_sides(footprints, crs)
-    pieces = _small_pieces(footprints[0] if len(footprints) == 1 else shapely.union_all(footprints))
+    pieces = _small_pieces(dissolved(footprints))
     tree, areas = shapely.STRtree(pieces), np.nan_to_num(shapely.area(zones))
     shapely.prepare(pieces)
     covered, outlines = np.zeros((2, len(zones)))

@@ -15,7 +15,7 @@ from affine import Affine
 from numpy.typing import NDArray
 
 from aerofield.boxes import Floats, Ints
-from aerofield.counting.coverage import repaired
+from aerofield.counting.coverage import dissolved
 from aerofield.counting.saved import SavedScan
 from aerofield.geo.crs import (
     ground_offsets,
@@ -77,6 +77,10 @@ class Site:
     rows: Ints
     """Its objects' rows in the scan."""
 
+    def scanned_in(self, window: shapely.Geometry) -> shapely.Geometry:
+        """The part of the footprint in a rectangle; quickly, however intricate the whole."""
+        return shapely.clip_by_rect(self.footprint, *window.bounds)
+
 
 def find_sites(scan: SavedScan) -> list[Site]:
     """Group the scanned scenes into sites, and give each object to one.
@@ -87,26 +91,28 @@ def find_sites(scan: SavedScan) -> list[Site]:
     scanned = scan.scanned
     if scanned is None or scanned.empty:
         return _around_objects(scan)
-    shapes = repaired(scanned.geometry.to_numpy())
+    shapes = scanned.geometry.to_numpy()
     groups = _groups(shapes, scan)
     by_name = dict(zip(scanned["scene"], groups.tolist(), strict=True))
     homes = scan.objects["scene"].astype(object).map(by_name).to_numpy(float, copy=True)
     strays = np.flatnonzero(np.isnan(homes))
-    points = shapely.points(scan.centres[strays])
-    homes[strays] = groups[shapely.STRtree(shapes).query_nearest(points, all_matches=False)[1]]
+    hulls = shapely.STRtree(shapely.convex_hull(shapes))
+    _, nearest = hulls.query_nearest(shapely.points(scan.centres[strays]), all_matches=False)
+    homes[strays] = groups[nearest]
     rows_of = pandas.Series(homes).groupby(homes.astype(int)).indices
     sites = []
     for group, members in scanned.groupby(groups).indices.items():
-        footprint, own = shapely.union_all(shapes[members]), scanned.iloc[members]
+        footprint, own = dissolved(shapes[members]), scanned.iloc[members]
         frame = Frame.at(shapely.get_coordinates(footprint.centroid)[0], scan.crs)
         pixel = own["pixel_size_m"].min() if frame.is_metric else np.nan
         site = Site(
             scenes=own["scene"].tolist(),
             frame=frame,
-            footprint=shapely.transform(footprint, frame.points).buffer(0),
+            footprint=shapely.transform(footprint, frame.points),
             pixel=float(pixel) if pixel > 0 else 1.0,
             rows=rows_of.get(group, np.empty(0, np.int64)),
         )
+        shapely.prepare(site.footprint)
         sites.append(site)
     return sites
 
@@ -147,5 +153,5 @@ def is_scanned_twice(scan: SavedScan, sites: Sequence[Site]) -> bool:
         return False
     shapes = [shapely.transform(site.footprint, site.frame.to_map) for site in sites]
     return bool(
-        shapely.area(shapes).sum() > 1.001 * shapely.union_all(repaired(np.array(shapes))).area
+        shapely.area(shapes).sum() > 1.001 * dissolved(np.array(shapes)).area
     )

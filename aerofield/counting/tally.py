@@ -9,7 +9,7 @@ from geopandas import GeoDataFrame
 
 from aerofield.boxes import Floats, Ints
 from aerofield.counting.checks import CheckedTotals
-from aerofield.counting.coverage import Shapes, repaired, reprojected, scanned_shares
+from aerofield.counting.coverage import Shapes, dissolved, repaired, reprojected, scanned_shares
 from aerofield.counting.saved import SavedScan
 from aerofield.counting.sites import Frame
 from aerofield.geo.crs import metres_per_unit, reproject, unwrap_longitudes
@@ -81,7 +81,7 @@ def whole_scan(scan: SavedScan, checked: CheckedTotals | None) -> GeoDataFrame:
     table = pandas.DataFrame([row], dtype="Int64")
     if (scanned := scan.scanned) is None:
         return GeoDataFrame(table.assign(scanned=np.nan), geometry=[None], crs=scan.crs)
-    footprint = shapely.union_all(repaired(scanned.geometry.to_numpy()))
+    footprint = dissolved(scanned.geometry.to_numpy())
     return GeoDataFrame(table.assign(scanned=1.0), geometry=[footprint], crs=scan.crs)
 
 

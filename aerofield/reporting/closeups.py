@@ -55,7 +55,7 @@ def describe_plots(
         near = site.rows[shapely.intersects_xy(view.box, site.frame.points(centres[site.rows]))]
         quads = view.pixels(site.frame.points(objects.corners(scan, near)))
         is_own = plots.holders[near] == plot
-        scanned = shapely.transform(site.footprint & shapely.box(*low, *high), view.pixels)
+        scanned = shapely.transform(site.scanned_in(shapely.box(*low, *high)), view.pixels)
         rings = shapely.get_rings(shapely.get_parts(scanned.simplify(1)))
         to_map = ~site.frame.from_map @ view.to_frame
         described.append(

@@ -65,7 +65,9 @@ def find_imagery(
         if stand_ins:
             used |= {source.path for source in stand_ins}
             shown = shapely.union_all([_outline(source, site) for source in [*stand_ins, *own]])
-            if scan.coverage is None or (site.footprint & shown).area > WHOLE * site.footprint.area:
+            parts = shapely.get_parts(site.footprint)
+            covered = shapely.area(shapely.intersection(parts, shown)).sum()
+            if scan.coverage is None or covered > WHOLE * site.footprint.area:
                 missing = []
         own.sort(key=lambda source: round(4 * np.log2(source.gsd or 1)))
         imaged.append(_imaged(site, [*stand_ins, *own], missing))

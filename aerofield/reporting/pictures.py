@@ -98,7 +98,7 @@ def draw(view: View, reader: Reader) -> Rgb:
             np.copyto(rgb, rgba[..., :3], where=is_valid[..., None])
             is_shown |= is_valid
     if view.dims_unscanned:
-        near = shapely.clip_by_rect(site.footprint, *view.box.buffer(view.step).bounds)
+        near = site.scanned_in(view.box)
         is_scanned = np.zeros(shape, bool)
         if not near.is_empty:
             is_scanned = rasterize([near], shape, transform=view.to_frame, all_touched=True) > 0
@@ -127,7 +127,7 @@ def _warp(view: View, imagery: Imagery, shared: shapely.Geometry) -> NDArray[np.
     if len(chunks) > 1:  # a scan of a few places in a vast raster must not read all the rest
         to_frame = ~(Affine.scale(*scale) @ Affine(*matrix.ravel()) @ ~view.to_frame)
         rings = [[to_frame @ tuple(corner) for corner in chunk.outline()] for chunk in chunks]
-        is_wanted = shapely.intersects(shapely.polygons(rings), view.site.footprint)
+        is_wanted = [not view.site.scanned_in(ring).is_empty for ring in shapely.polygons(rings)]
         chunks = [chunk for chunk, wanted in zip(chunks, is_wanted, strict=True) if wanted]
     reduced = _read_reduced(imagery, level, span, chunks, factor)
     # OpenCV puts a pixel's centre at whole numbers.
