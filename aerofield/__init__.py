@@ -25,10 +25,11 @@ from aerofield.errors import (
 
 if TYPE_CHECKING:
     from aerofield.counting.api import count
+    from aerofield.counting.summary import Counts
     from aerofield.evaluation.api import evaluate
     from aerofield.models.modelfile import Model, load_model
     from aerofield.patches.api import tile
-    from aerofield.reporting.api import report
+    from aerofield.reporting.api import Report, report
     from aerofield.reporting.notebook import show
     from aerofield.scanning.api import scan, scan_to_file
     from aerofield.scanning.options import ScanOptions
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AerofieldError",
     "AerofieldWarning",
+    "Counts",
     "DatasetError",
     "IncompleteScanError",
     "Model",
@@ -46,6 +48,7 @@ __all__ = [
     "OptionError",
     "OutputError",
     "Recipe",
+    "Report",
     "ScanOptions",
     "ScanSummary",
     "SceneError",
@@ -68,7 +71,9 @@ _HOMES = {
     "ScanOptions": "scanning.options",
     "ScanSummary": "scanning.summary",
     "count": "counting.api",
+    "Counts": "counting.summary",
     "report": "reporting.api",
+    "Report": "reporting.api",
     "show": "reporting.notebook",
     "train": "training.api",
     "Recipe": "training.recipe",

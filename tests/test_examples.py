@@ -1,12 +1,16 @@
+import json
 import shutil
 import subprocess
 import sys
 
 import geopandas
+import pandas
 import pytest
 import shapely
 
 from aerofield.demo.scene import CRS, NORTH, WEST
+from tests.counting.results import box, layer, values
+from tests.reporting.pages import checks_of, embedded
 from tests.helpers import ROOT, assert_same
 
 
@@ -29,20 +33,25 @@ def test_the_batch_script(batch, found):
     assert_same(geopandas.read_file(output, layer="detections"), found)
 
 
-def test_cars_per_parcel(tmp_path, batch, found):
-    def parcel(left, top, right, bottom):
-        return shapely.box(WEST + left, NORTH - bottom, WEST + right, NORTH - top)
+def test_cars_per_parcel_with_a_checked_total(tmp_path, scene, found):
+    car_park, lawn = box(5, -190, 100, -121), box(137, -130, 143, -120)
+    layer([car_park, lawn, box(500, 0, 600, 100)]).to_crs(4326).to_file(tmp_path / "p.gpkg")
+    job = ("cars_per_parcel.py", scene, tmp_path / "p.gpkg", tmp_path / "job")
+    assert "interval" not in example(*job)
+    cars = found[found.label == "small-vehicle"].centroid.within(car_park).sum()
+    counts = geopandas.read_file(tmp_path / "job" / "parcels.gpkg")["small-vehicle"]
+    assert values(counts) == [cars, 0, None]
 
-    car_park, lawn, half_outside = (
-        parcel(5, 121, 100, 190),
-        parcel(137, 120, 143, 130),
-        parcel(-20, 105, 60, 120),
-    )
-    geopandas.GeoSeries([car_park, lawn, half_outside], crs=CRS).to_crs(4326).to_file(
-        tmp_path / "p.gpkg"
-    )
-    example("cars_per_parcel.py", batch[0], tmp_path / "p.gpkg", tmp_path / "out.gpkg")
-    counts = geopandas.read_file(tmp_path / "out.gpkg").cars
-    assert counts[0] == found[found.label == "small-vehicle"].centroid.within(car_park).sum() > 50
-    assert counts[1] == 0
-    assert counts.isna().tolist() == [False, False, True]
+    checks = checks_of(tmp_path / "job" / "report.html", 100)
+    checks["plots"][0]["missed"] = [{"label": "small-vehicle"}]
+    (tmp_path / "job" / "checks.json").write_text(json.dumps(checks))
+    assert f"{cars + 1}  small-vehicle, 95% interval {cars + 1} to {cars + 1}" in example(*job)
+    assert "Corrected total" in (tmp_path / "job" / "report.html").read_text("utf-8")
+
+
+def test_an_inventory_of_aircraft(tmp_path, scene):
+    example("aircraft_inventory.py", scene, tmp_path)
+    inventory = pandas.read_csv(tmp_path / "inventory.csv")
+    assert inventory["label"].tolist() == ["plane"] * 5
+    assert inventory["length_m"].is_monotonic_decreasing
+    assert {one["id"] for one in embedded(tmp_path / "report.html")["gallery"]} == {*inventory["id"]}

@@ -6,17 +6,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from aerofield.counting.checks import apply_checks
-from aerofield.counting.output import check_counts_path, write_counts
+import numpy as np
+from aerofield.errors import OutputError, checks_keywords
+from aerofield.export.formats import reserve_table, write_table
+from aerofield.export.record import record_file
+from aerofield.export.style import SHADES, counts_style
+from aerofield.files import Outputs
 from aerofield.counting.read import Found, read_scan, result_files
 from aerofield.counting.saved import SavedScan
 from aerofield.counting.sites import area_km2, find_sites, is_scanned_twice
 from aerofield.counting.summary import Counts
-from aerofield.counting.tally import class_totals, count_by_zone, whole_scan
+from aerofield.counting.tally import class_totals, column_of, count_by_zone, whole_scan
 from aerofield.counting.zones import Zones, choose_zones
 
 PathLike = str | os.PathLike[str]
 
+LAYER = "counts"
 
+
+@checks_keywords
 def count(
     found: Found,
     output: PathLike | None = None,
@@ -38,22 +46,41 @@ def count(
         checks: A file of checked plots, saved from a report of this result, to correct the totals.
         overwrite: Replace an output that exists.
 
+    Returns:
+        The totals, any corrected totals, and the table as a GeoDataFrame.
+
     Raises:
         AerofieldError: An input cannot be used, or the output cannot be written.
+
+    Example:
+        counts = aerofield.count("cars.gpkg", by="parcels.shp")
+        print(counts.table["small-vehicle"].max())
     """
-    if output is not None:
-        check_counts_path(Path(output), overwrite, input_files(found, by, checks))
-    counts = count_scan(read_scan(found), by=by, grid=grid, classes=classes, checks=checks)
-    if output is None:
-        return counts
-    written = write_counts(Path(output), counts)
-    return replace(counts, outputs=[str(written)])
+    with Outputs(overwrite, input_files(found, by, checks)) as outputs:
+        if output is not None:
+            reserve_table(outputs, Path(output), LAYER)
+        counts = count_scan(read_scan(found), by=by, grid=grid, classes=classes, checks=checks)
+        if output is not None:
+            write_table(outputs, Path(output), counts.table, LAYER, _style(counts))
+    if errors := outputs.errors():
+        raise OutputError(" ".join(errors))
+    written = [str(path) for path in outputs.written]
+    return replace(counts, outputs=written, notes=[*counts.notes, *outputs.notes()])
 
 
-def input_files(found: Found, *others: object) -> list[Path]:
-    """The files among a command's inputs, which its output must not replace."""
-    named = [Path(other) for other in others if isinstance(other, str | os.PathLike)]
-    return [*result_files(found), *named]
+def _style(counts: Counts) -> str:
+    """Shades for all the classes found together, in steps that hold equally many zones."""
+    columns = [column_of(name) for name, count in counts.counts.items() if count]
+    totals = counts.table[columns].sum(axis=1).to_numpy(int)
+    shares = np.linspace(0, 1, len(SHADES))[1:]
+    tops = np.quantile(totals[totals > 0], shares, method="higher") if totals.any() else []
+    return counts_style(columns, np.unique(tops).tolist())
+
+
+def input_files(found: Found, *others: object) -> list[object]:
+    """A command's inputs, which its output must not replace."""
+    files = result_files(found)
+    return [*files, *map(record_file, files), *others]
 
 
 def count_scan(

@@ -18,17 +18,20 @@ from geopandas import GeoDataFrame
 
 from aerofield.class_names import class_key, spellings_of
 from aerofield.counting.coverage import Shapes
-from aerofield.counting.record import read_record
 from aerofield.counting.saved import SavedScan
 from aerofield.errors import DatasetError, error_summary
-from aerofield.export.vectors import SHAPEFILE_NAMES
+from aerofield.classes import DOTA_CLASSES
+from aerofield.export.record import PARQUET_SUFFIXES, ScanRecord, read_record
+from aerofield.export.vectors import FORMULA_STARTS, SHAPEFILE_NAMES
+
+from aerofield.folders import walk_files
 from aerofield.geo.crs import WGS84, is_on_earth, parse_crs, same_crs
 from aerofield.geo.vector_io import choose_layer
 from aerofield.geo.vector_paths import readable
 
 Found: TypeAlias = str | os.PathLike[str] | GeoDataFrame
 
-NUMBERS = ("id", "score", "heading_deg", "axis_deg", "length_m", "width_m")
+NUMBERS = ("id", "score", "heading_deg", "axis_deg", "length_m", "width_m", "lon", "lat")
 COLUMNS = ("label", "scene", "cut", *NUMBERS)
 UNLABELLED = "unlabelled"
 MAX_CLASSES = 1000
@@ -39,9 +42,9 @@ WKB = pandas.ArrowDtype(pyarrow.binary())
 def read_scan(found: Found) -> SavedScan:
     """Read a result. Only its geometry and ``label`` are needed, so it may have been edited."""
     if isinstance(found, GeoDataFrame):
-        crs = found.crs and found.crs.to_wkt()
-        objects = _objects(found, found.geometry.to_numpy(), "The GeoDataFrame")
-        return _tidied(SavedScan("the result", objects, crs, None))
+        return _tidied(_from_frame(found))
+    if not isinstance(found, str | os.PathLike):
+        raise DatasetError(f"Cannot count a {type(found).__name__}: give a path or a GeoDataFrame")
     path = Path(found)
     if not path.exists():
         raise DatasetError(f"There is no {path}: check the path")
@@ -54,36 +57,78 @@ def read_scan(found: Found) -> SavedScan:
 
 def result_files(found: Found) -> list[Path]:
     """The files that hold a result: one, or a GeoPackage a scene."""
-    if isinstance(found, GeoDataFrame):
+    if not isinstance(found, str | os.PathLike):
         return []
     path = Path(found)
     if not path.is_dir():
         return [path]
-    files = sorted(file for file in path.rglob("*.gpkg") if not file.parent.name.startswith("."))
+    files = [file for file in walk_files(path, DatasetError) if file.suffix == ".gpkg"]
     return [file for file in files if read_record(file)[0] is not None]
 
 
+def _from_frame(found: GeoDataFrame) -> SavedScan:
+    """What ``scan`` returns carries its coverage and record. Frames made from it do not."""
+    objects = _objects(found, found.geometry.to_numpy(), "The GeoDataFrame")
+    record = vars(found).get("record", ScanRecord(version=None))
+    if (coverage := vars(found).get("coverage")) is not None:
+        coverage = coverage.assign(classes=[json.loads(text) for text in coverage["classes"]])
+    return _scan("The result", objects, found.crs and found.crs.to_wkt(), coverage, record)
+
+
+def _scan(
+    name: str,
+    objects: pandas.DataFrame,
+    crs: str | None,
+    coverage: GeoDataFrame | None,
+    record: ScanRecord,
+) -> SavedScan:
+    """Join the parts, with the coverage in the objects' CRS and naming its classes."""
+    scan = SavedScan(name, objects, crs, coverage, record)
+    if coverage is None:
+        return scan
+    if is_on_earth(crs) and coverage.crs:
+        coverage = coverage.to_crs(crs)
+    coverage = coverage.astype({"pixel_size_m": float})
+    coverage["classes"] = [
+        _visible_to_0_2(list(scan.thresholds), size) if classes is None else classes
+        for classes, size in zip(coverage["classes"], coverage["pixel_size_m"], strict=True)
+    ]
+    return replace(scan, coverage=coverage)
+
+
+def _visible_to_0_2(asked: list[str], pixel_size: float) -> list[str]:
+    """Version 0.2.0 did not record what it looked for. It left out classes under 4 pixels long."""
+    too_small = {kind.name for kind in DOTA_CLASSES if (kind.typical_length_m or 0) < 4 * pixel_size}
+    return [name for name in asked if name not in too_small]
+
+
 def _read_file(path: Path) -> SavedScan:
+    suffix = path.suffix.lower()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # a broken geometry is counted later
-            batches = list(_parquet(path) if "parquet" in path.suffix.lower() else _gdal(path))
-        coverage, record = read_record(path)
+            batches = list(_parquet(path) if suffix in PARQUET_SUFFIXES else _gdal(path))
     except (OSError, RuntimeError, ValueError, KeyError) as error:
         cause = error_summary(error).split(";")[0]
         raise DatasetError(
             f"Cannot read {path} ({cause}): give a scan's output in a map format, such as .gpkg"
         ) from error
     objects = pandas.concat([objects for objects, _ in batches], ignore_index=True)
+    coverage, record = read_record(path)
     crs = batches[0][1]
-    if coverage is not None and is_on_earth(crs) and coverage.crs:
-        coverage = coverage.to_crs(crs)
-    return SavedScan(path.name, objects, crs, coverage, record)
+    if suffix == ".csv":
+        crs = record.crs
+        for name in ("label", "scene"):  # without the guard against a spreadsheet's formulas
+            is_guarded = objects[name].str.startswith(tuple(f"'{start}" for start in FORMULA_STARTS))
+            objects[name] = objects[name].mask(is_guarded.fillna(False), objects[name].str[1:])
+        if coverage is None and objects["lon"].notna().any():  # its CRS is lost, but not its place
+            objects, crs = _objects(objects, shapely.points(objects[["lon", "lat"]]), path.name), WGS84
+    return _scan(path.name, objects, crs, coverage, record)
 
 
 def _gdal(path: Path) -> Iterator[tuple[pandas.DataFrame, str | None]]:
     """Batches of objects with their CRS; at least one. A million shapes at once would be large."""
-    columns = [*COLUMNS, *SHAPEFILE_NAMES.values(), "lon", "lat"]
+    columns = [*COLUMNS, *SHAPEFILE_NAMES.values()]
     with readable(path) as plain:
         layer = choose_layer(dict(pyogrio.list_layers(plain)), path)
         with pyogrio.open_arrow(
@@ -142,8 +187,8 @@ def _merged(parts: list[SavedScan]) -> SavedScan:
         crs, parts = WGS84, [_in_wgs84(part) for part in parts]
     objects = pandas.concat([part.objects for part in parts], ignore_index=True)
     coverage = pandas.concat([part.coverage for part in parts], ignore_index=True)
-    paths = {name: paths for part in parts for name, paths in part.record.paths.items()}
-    return SavedScan("", objects, crs, coverage, replace(parts[0].record, paths=paths))
+    imagery = {name: paths for part in parts for name, paths in part.record.imagery.items()}
+    return SavedScan("", objects, crs, coverage, replace(parts[0].record, imagery=imagery))
 
 
 def _in_wgs84(scan: SavedScan) -> SavedScan:
@@ -156,14 +201,14 @@ def _in_wgs84(scan: SavedScan) -> SavedScan:
 
 def _tidied(scan: SavedScan) -> SavedScan:
     """Undo what editing does: objects with no shape, no id, or a class spelt another way."""
-    objects, notes = scan.objects, []
+    objects, notes = scan.objects.drop(columns=["lon", "lat"]), []
     objects["id"] = objects["id"].fillna(objects.index.to_series() + 1).astype("int64")
     if not (is_placed := np.isfinite(objects[["x", "y"]]).all(axis=1)).all():
         notes.append(f"Rows with no geometry are not counted: {(~is_placed).sum():,}.")
         objects = objects[is_placed].reset_index(drop=True)
     if scan.coverage is None:
         notes.append("This result does not say what ground was scanned, so no count is given as 0.")
-    known = [*scan.record.thresholds]
+    known = [*scan.thresholds]
     if scan.scanned is not None:
         known += dict.fromkeys(name for classes in scan.scanned["classes"] for name in classes)
     typed = objects["label"].fillna("").astype("category")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from aerofield.boxes import Floats, Ints
 from aerofield.class_names import class_key, spellings_of
-from aerofield.counting.record import Record
+from aerofield.export.record import ScanRecord
 from aerofield.errors import OptionError
 
 
@@ -25,7 +26,7 @@ class SavedScan:
     crs: str | None
     coverage: GeoDataFrame | None
     """A row a scene, with the list of ``classes`` looked for there. None if it was not kept."""
-    record: Record = field(default_factory=Record)
+    record: ScanRecord = field(default_factory=lambda: ScanRecord(version=None))
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -44,11 +45,21 @@ class SavedScan:
         return self.objects["label"].cat.codes.to_numpy(np.int64)
 
     @property
+    def thresholds(self) -> dict[str, float]:
+        """The least score kept of each class that was asked for, in the model's order."""
+        return dict(self.record.settings.get("thresholds", {}))
+
+    @property
     def scanned(self) -> GeoDataFrame | None:
         """The rows of ``coverage`` that have ground that was scanned."""
         if (coverage := self.coverage) is None:
             return None
         return coverage[(coverage["status"] == "scanned") & (shapely.area(coverage.geometry) > 0)]
+
+    @cached_property
+    def has_unique_ids(self) -> bool:
+        """False for a folder of results, where each file counts from 1."""
+        return bool(self.objects["id"].is_unique)
 
     def shapes(self, rows: Ints) -> NDArray[np.object_]:
         """The geometries of these objects. They are decoded only on demand, to save memory."""

@@ -119,7 +119,7 @@ def find_sites(scan: SavedScan) -> list[Site]:
 
 def _groups(shapes: NDArray[np.object_], scan: SavedScan) -> Ints:
     """A number for each scene, the same for those that adjoin."""
-    if scan.record.each or not is_on_earth(scan.crs):
+    if scan.record.settings.get("each") or not is_on_earth(scan.crs):
         return np.arange(len(shapes))
     frame = Frame.at(shapely.get_coordinates(shapes[0])[0], scan.crs)
     margin = GAP_M / 2 / math.sqrt(abs(frame.from_map.determinant))

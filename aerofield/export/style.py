@@ -1,6 +1,8 @@
 """The colour of each class, and the QGIS styles (QML) that a GeoPackage carries."""
 
 import colorsys
+from collections.abc import Sequence
+from itertools import pairwise
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from aerofield.fields.layout import FieldLayout
@@ -18,6 +20,10 @@ GOLDEN_TURN = 0.618
 """Hues this far apart stay well spread, however many there are."""
 OTHER: Colour = (200, 200, 200)
 FAILED: Colour = (255, 40, 40)
+SHADES: tuple[Colour, ...] = (
+    (250, 250, 245), (255, 235, 170), (255, 195, 100), (245, 135, 55), (210, 65, 40), (135, 15, 40),
+)  # fmt: skip
+"""From none to most, for counts."""
 GROUND_USES: dict[str, Colour] = {"learnt from": (0, 229, 255), "held out": (255, 179, 0)}
 
 # The rest of these constants are QGIS expressions.
@@ -117,6 +123,32 @@ def ground_style() -> str:
 def patches_style() -> str:
     """Style an index of patches as hollow outlines."""
     return _qml(_categorised("scene", {}))
+
+
+def counts_style(columns: Sequence[str], tops: Sequence[int]) -> str:
+    """Shade zones by the sum of their ``columns``, in steps that end at ``tops``; hatch nulls."""
+    quoted = ['"{}"'.format(column.replace('"', '""')) for column in columns] or ["NULL"]
+    total = " + ".join(f"coalesce({column}, 0)" for column in quoted)
+    steps = [("0", f"{' + '.join(quoted)} = 0")] + [
+        (f"{low + 1} to {top}" if top > low + 1 else str(top), f"{total} > {low} AND {total} <= {top}")
+        for low, top in pairwise([0, *tops])
+    ]
+    root = Element("qgis", version="3.22.0", styleCategories="Symbology")
+    renderer = SubElement(root, "renderer-v2", type="RuleRenderer")
+    rules, symbols = SubElement(renderer, "rules", key="root"), SubElement(renderer, "symbols")
+    for number, (label, test) in enumerate([*steps, ("not known", "ELSE")]):
+        name, is_known = str(number), number < len(steps)
+        SubElement(rules, "rule", key=name, symbol=name, label=label, filter=test)
+        shade = SHADES[round(number * (len(SHADES) - 1) / max(len(tops), 1))] if is_known else OTHER
+        _symbol_layer(
+            SubElement(symbols, "symbol", name=name, type="fill", alpha="0.75"),
+            "SimpleFill",
+            style="solid" if is_known else "b_diagonal",
+            color="{},{},{},255".format(*shade),
+            outline_color="90,90,90,255",
+            outline_width="0.1",
+        )
+    return _qml(root)
 
 
 def _qml(root: Element) -> str:

@@ -1,13 +1,14 @@
 """What the page says of a result's sources. It names files, never their whole paths."""
 
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import numpy as np
 
 from aerofield.counting.saved import SavedScan
 from aerofield.geo.crs import crs_name
 
-MAX_SCENES = 100
+MAX_SCENES, MAX_WARNINGS = 100, 20
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,14 @@ def about(scan: SavedScan) -> About:
     record, coverage = scan.record, scan.coverage
     found = set(scan.objects["label"].unique())
     thresholds = [
-        f"{name} {least:.2f}" for name, least in record.thresholds.items() if name in found
+        f"{name} {least:.2f}" for name, least in scan.thresholds.items() if name in found
     ]
     facts = {
         "Data": scan.name,
         "Coordinates": crs_name(scan.crs),
         "Found by": record.version and f"aerofield {record.version}",
-        "Model": record.model,
-        "Model licence": record.licence,
+        "Model": record.model and PurePath(record.model).name,
+        "Model licence": record.model_licence,
         "Least score kept": ", ".join(thresholds),
     }
     if coverage is None:
@@ -52,3 +53,14 @@ def about(scan: SavedScan) -> About:
     ]
     pixel_size = f"{' to '.join(extremes)} m" if len(sizes) else None
     return About(scan.name, facts, pixel_size, len(coverage), scenes)
+
+
+def scan_warnings(scan: SavedScan) -> list[str]:
+    """The warnings that the scan gave, with each scene's name in place of its path."""
+    lines = []
+    for line in scan.record.warnings[:MAX_WARNINGS]:
+        for name, paths in scan.record.imagery.items():
+            for path in paths:
+                line = line.replace(path, name)
+        lines.append(line)
+    return lines

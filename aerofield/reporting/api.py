@@ -10,9 +10,9 @@ from aerofield.counting.checks import MAX_PLOTS
 from aerofield.counting.read import Found, read_scan
 from aerofield.counting.sites import find_sites
 from aerofield.counting.zones import Zones
-from aerofield.errors import OptionError, OutputError, option
-from aerofield.files import atomic_write, check_output
-from aerofield.reporting.about import about
+from aerofield.errors import OptionError, OutputError, checks_keywords, option
+from aerofield.files import Outputs
+from aerofield.reporting.about import about, scan_warnings
 from aerofield.reporting.content import Content
 from aerofield.reporting.imagery import find_imagery, missing_imagery
 from aerofield.reporting.page import render
@@ -47,6 +47,7 @@ class Report:
         return "\n".join([*self.notes, shown, written])
 
 
+@checks_keywords
 def report(
     found: Found,
     output: PathLike,
@@ -78,6 +79,9 @@ def report(
         overwrite: Replace an output that exists.
         progress: Show a progress bar.
 
+    Returns:
+        The page's size, how much it shows, and any notes, such as that imagery was not found.
+
     Raises:
         AerofieldError: An input cannot be used, or the output cannot be written.
     """
@@ -88,35 +92,33 @@ def report(
         raise OptionError(
             f"{option('plots')} takes 0 to {MAX_PLOTS}, and {option('seed')} 0 or more"
         )
-    check_output(path, overwrite, input_files(found, by, checks))
+    with Outputs(overwrite, input_files(found, by, checks)) as outputs:
+        outputs.reserve(path)
+        whole = read_scan(found)
+        summary = count_scan(whole, by=by, grid=grid, classes=classes, checks=checks)
+        scan = whole.of_classes(classes)
+        sites = find_imagery(scan, find_sites(scan), imagery)
+        zones = zone_table(summary.table, scan) if summary.zones else None
+        missing = missing_imagery(sites)
 
-    whole = read_scan(found)
-    summary = count_scan(whole, by=by, grid=grid, classes=classes, checks=checks)
-    scan = whole.of_classes(classes)
-    sites = find_imagery(scan, find_sites(scan), imagery)
-    zones = zone_table(summary.table, scan) if summary.zones else None
-    missing = missing_imagery(sites)
-
-    content = Content(scan, sites)
-    content.add_map(MAP_PIXELS, zones.shown.geometry if zones else None)
-    content.add_gallery()
-    # A sample must be able to fall on any of the scanned ground.
-    if plots and scan.classes and scan.coverage is not None and not missing:
-        content.add_plots(plots, seed, Path(checks) if checks else None)
-    warnings = [*([missing] if missing else []), *summary.notes]
-    context = content.context() | {
-        "title": title or Path(scan.name).stem,
-        "summary": summary,
-        "zones": zones,
-        "about": about(scan),
-        "warnings": warnings,
-    }
-    page = render("report.html", context, content.album, MAX_BYTES, progress).encode()
-    with atomic_write(path) as draft:
-        draft.write_bytes(page)
-    remedy = (
-        [f"Give it with {option('imagery')}, for pictures and plots to check."] if missing else []
-    )
+        content = Content(scan, sites)
+        content.add_map(MAP_PIXELS, zones.shown.geometry if zones else None)
+        content.add_gallery()
+        # A sample must be able to fall on any of the scanned ground.
+        if plots and scan.classes and scan.coverage is not None and not missing:
+            content.add_plots(plots, seed, Path(checks) if checks else None)
+        context = content.context() | {
+            "title": title or Path(scan.name).stem,
+            "summary": summary,
+            "zones": zones,
+            "about": about(scan),
+            "warnings": [*filter(None, [missing]), *summary.notes, *scan_warnings(scan)],
+        }
+        page = render("report.html", context, content.album, MAX_BYTES, progress).encode()
+        outputs.write_bytes(path, page)
+    if errors := outputs.errors():
+        raise OutputError(" ".join(errors))
+    remedy = f"{missing} Give it with {option('imagery')}, for pictures and plots to check."
     return Report(
         outputs=[str(path)],
         bytes=len(page),
@@ -124,5 +126,5 @@ def report(
         objects_on_map=len(content.data["objects"]),
         close_ups=len(content.data["gallery"]),
         plots=len(content.data["plots"]),
-        notes=[*warnings[:1], *remedy, *warnings[1:]],
+        notes=[*([remedy] if missing else []), *summary.notes, *outputs.notes()],
     )

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from aerofield.geo.crs import is_on_earth, reproject
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.raster.gdal import is_remote, redact_url
 from aerofield.tiling.raster.inputs import find_scenes
-from aerofield.tiling.raster.source import Source, describe
+from aerofield.tiling.raster.source import ReadOptions, Source, describe
 
 NAMES_SHOWN = 3
 
@@ -49,11 +49,11 @@ def find_imagery(
     by_name = {tail: path for path in paths for tail in _tails(path)}
     names = {name for site in sites for name in site.scenes}
     used = {by_name[name] for name in names & by_name.keys()}
-    others = [describe(path, scan.record.reading) for path in paths if path not in used]
+    others = [describe(path, _reading(scan)) for path in paths if path not in used]
     imaged = []
     for site in sites:
         found = {
-            name: describe(by_name[name], scan.record.reading)
+            name: describe(by_name[name], _reading(scan))
             if name in by_name
             else _recorded(scan, name)
             for name in site.scenes
@@ -95,6 +95,12 @@ def to_source(points: Floats, site: Site, source: Source) -> Floats:
     return place.to_pixels(site.frame.to_map(points), crs)
 
 
+def _reading(scan: SavedScan) -> ReadOptions:
+    """How the scan read its imagery: the same bands, stretch and so on."""
+    settings = scan.record.settings
+    return ReadOptions.of(**{field.name: settings.get(field.name) for field in fields(ReadOptions)})
+
+
 def _tails(path: str) -> list[str]:
     """Every name that a scan could have given this file: ``a.tif``, ``2021/a.tif`` and so on."""
     parts = Path(redact_url(path)).parts
@@ -103,10 +109,10 @@ def _tails(path: str) -> list[str]:
 
 def _recorded(scan: SavedScan, name: str) -> Source | None:
     """A result may come from anyone, so an address in it is opened only if the user gives it."""
-    for path in scan.record.paths.get(name, []):
+    for path in scan.record.imagery.get(name, []):
         if not is_remote(path) and os.path.isfile(path):
             try:
-                return describe(path, scan.record.reading)
+                return describe(path, _reading(scan))
             except SceneError:
                 continue
     return None

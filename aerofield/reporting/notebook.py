@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from aerofield.counting.api import PathLike
 from aerofield.counting.read import Found, read_scan
 from aerofield.counting.sites import find_sites
+from aerofield.errors import checks_keywords
+from aerofield.scanning.api import Scene, as_paths
+from affine import Affine
 from aerofield.reporting.content import Content
 from aerofield.reporting.imagery import find_imagery, missing_imagery
 from aerofield.reporting.page import render
@@ -31,24 +34,32 @@ class MapView:
         )
 
 
+@checks_keywords
 def show(
     found: Found,
     *,
     classes: str | Sequence[str] | None = None,
-    imagery: PathLike | Sequence[PathLike] = (),
+    imagery: Scene | Sequence[Scene] = (),
+    transform: Affine | None = None,
 ) -> MapView:
     """Show a result over its imagery in a notebook, as a map that can be panned and zoomed.
 
     Args:
-        found: What ``scan`` returned, or some of its rows; or a scan's output file or folder.
+        found: What ``scan`` returned, a scan's output file or folder, or any GeoDataFrame with a
+            ``label`` column.
         classes: Show only these.
-        imagery: The scenes, if they are not where the result says: files, folders or URLs.
+        imagery: The scenes, if the result does not say where they are: as for :func:`scan`.
+        transform: An array's place, as it was given to :func:`scan`.
+
+    Example:
+        aerofield.show(aerofield.scan("scene.tif"))
     """
     scan = read_scan(found).of_classes(classes)
-    sites = find_imagery(scan, find_sites(scan), imagery)
-    content = Content(scan, sites)
-    content.add_map(MAP_PIXELS)
-    if missing := missing_imagery(sites):
-        content.map_notes.append(f"{missing} Give it as imagery=.")
-    context = content.context() | {"title": scan.name}
-    return MapView(render("view.html", context, content.album, MAX_BYTES), len(scan.objects))
+    with as_paths(imagery, transform, scan.crs if transform else None) as paths:
+        sites = find_imagery(scan, find_sites(scan), paths)
+        content = Content(scan, sites)
+        content.add_map(MAP_PIXELS)
+        if missing := missing_imagery(sites):
+            content.map_notes.append(f"{missing} Give it as imagery=.")
+        context = content.context() | {"title": scan.name}
+        return MapView(render("view.html", context, content.album, MAX_BYTES), len(scan.objects))

@@ -58,8 +58,12 @@ def describe(scan: SavedScan, rows: Ints, quads: Floats, decimals: int = 1) -> l
     is_point = (quads == quads[:, :1]).all(axis=(1, 2)).tolist()
     flat = quads.reshape(-1, 8).round(decimals).tolist()
     columns = objects["id"].tolist(), scan.class_ids[rows].tolist(), flat, is_point, facts
-    return [
+    described = [
         {"id": id_, "class": class_id, "quad": quad[:2] if point else quad}
         | {name: value for name, value in zip(FACTS, values, strict=True) if np.isfinite(value)}
         for id_, class_id, quad, point, values in zip(*columns, strict=True)
     ]
+    if not scan.has_unique_ids:
+        for one, scene in zip(described, objects["scene"].fillna(""), strict=True):
+            one["scene"] = scene
+    return described

@@ -60,7 +60,7 @@ def class_figures(scan: SavedScan) -> list[ClassFigures]:
     """The figures of every class, commonest first. Objects cut by an edge give no size."""
     dota = [kind.name for kind in DOTA_CLASSES]
     # The colours that QGIS gives them, which follow the model's own order.
-    order = dota if set(scan.record.thresholds) <= set(dota) else scan.record.thresholds
+    order = dota if set(scan.thresholds) <= set(dota) else scan.thresholds
     order = list(dict.fromkeys([*order, *scan.classes]))
     figures = []
     for class_id, (name, count) in enumerate(class_totals(scan).items()):

@@ -104,9 +104,9 @@ def scan(
 
     Returns:
         A GeoDataFrame with the columns of the output's `detections` layer, in the scenes' CRS, or
-        in WGS 84 if they have several. It has two more attributes, which frames made from it do not
-        inherit: `summary`, a :class:`ScanSummary`, and `coverage`, a GeoDataFrame of the ground
-        that was scanned, with a row a scene.
+        in WGS 84 if they have several. It has three more attributes, which frames made from it do
+        not inherit: `summary`, a :class:`ScanSummary`; `coverage`, a GeoDataFrame of the ground
+        that was scanned, with a row a scene; and `record`, by which :func:`show` finds the imagery.
 
     Raises:
         IncompleteScanError: Some scenes failed. Its `detections` are those of the others.
@@ -121,7 +121,7 @@ def scan(
     """
     given = locals()
     options = ScanOptions(**{field.name: given[field.name] for field in _OPTION_FIELDS})
-    with _as_paths(scenes, transform, crs) as paths:
+    with as_paths(scenes, transform, crs) as paths:
         to_scan: list[str] | Plan = paths
         if output is None:  # refuse before the work what one frame cannot hold
             options = dataclasses.replace(options, model=options.load_model())
@@ -157,7 +157,7 @@ def scan_to_file(
     """
     if not isinstance(options, ScanOptions | None):
         raise OptionError(f"options takes an aerofield.ScanOptions, not {options!r}")
-    with _as_paths(scenes) as paths:
+    with as_paths(scenes) as paths:
         summary = run_scan(paths, output, options or ScanOptions()).summary
     _warn_and_raise(summary, None)
     return summary
@@ -167,7 +167,7 @@ _OPTION_FIELDS = dataclasses.fields(ScanOptions)
 
 
 @contextmanager
-def _as_paths(
+def as_paths(
     scenes: Scene | Sequence[Scene], transform: Affine | None = None, crs: object = None
 ) -> Iterator[list[str]]:
     """Yield a path for each scene. Arrays are written to temporary files."""
@@ -192,7 +192,10 @@ def _as_frame(finished: FinishedScan) -> GeoDataFrame:
     detections = detections_frame(finished.canvases, spec.layout, plan.names, crs)
     rows = coverage_rows(finished.canvases, plan, finished.failures, spec, crs)
     # Not in `attrs`, which pandas copies at every step and must be able to save as JSON.
-    vars(detections).update(summary=finished.summary, coverage=coverage_frame(rows, crs))
+    imagery = {row.scene: [row.path] for row in rows if row.path}
+    record = dataclasses.replace(finished.record, imagery=imagery)
+    coverage = coverage_frame(rows, crs)
+    vars(detections).update(summary=finished.summary, coverage=coverage, record=record)
     return detections
 
 

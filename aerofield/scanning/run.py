@@ -15,6 +15,7 @@ from aerofield._version import __version__
 from aerofield.detection.regions import plan_regions
 from aerofield.errors import SceneError
 from aerofield.files import digest
+from aerofield.export.record import ScanRecord
 from aerofield.models.modelfile import Model
 from aerofield.results import CanvasDetections
 from aerofield.scanning.checkpoint import Checkpoint
@@ -40,6 +41,7 @@ class FinishedScan:
     """Why a scene could not be scanned, by its path."""
     canvases: list[CanvasDetections]
     """Each canvas's objects, in its pixels. Empty unless they were to be kept."""
+    record: ScanRecord
 
 
 def run_scan(
@@ -69,7 +71,7 @@ def run_scan(
         kept = list(canvases) if keep or options.preview else []
         written = destination.write(kept or canvases, result)
     summary = summarize(result, written, time.perf_counter() - started)
-    return FinishedScan(summary, plan, model, result.failures, kept if keep else [])
+    return FinishedScan(summary, plan, model, result.failures, kept if keep else [], result.record)
 
 
 def detect_regions(

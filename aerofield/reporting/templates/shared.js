@@ -51,6 +51,7 @@ function sizeOf({ length_m: length, width_m: width }) {
 function summaryOf(object) {
   return [
     `#${object.id} ${data.classes[object.class].name}`,
+    object.scene,
     object.score === undefined ? "" : `score ${object.score.toFixed(2)}`,
     sizeOf(object),
     object.heading_deg === undefined ? "" : `heading ${object.heading_deg}°`,
