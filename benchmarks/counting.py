@@ -78,7 +78,10 @@ def main(folder: Path) -> None:
         make(folder)
     row("Command", "Scanned", "CPU seconds", "Peak MB", "Output MB")
     for name in ("whole", "inside"):
-        for verb, output in (("count", folder / "counts.gpkg"), ("report", folder / f"{name}.html")):
+        for verb, output in (
+            ("count", folder / "counts.gpkg"),
+            ("report", folder / f"{name}.html"),
+        ):
             command = [sys.executable, "-m", "aerofield", verb, folder / f"{name}.gpkg"]
             command += ["--by", folder / "parcels.gpkg", "-o", output, "--overwrite"]
             printed = subprocess.check_output([sys.executable, "-c", MEASURE, *command], text=True)

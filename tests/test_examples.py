@@ -6,12 +6,10 @@ import sys
 import geopandas
 import pandas
 import pytest
-import shapely
 
-from aerofield.demo.scene import CRS, NORTH, WEST
 from tests.counting.results import box, layer, values
-from tests.reporting.pages import checks_of, embedded
 from tests.helpers import ROOT, assert_same
+from tests.reporting.pages import checks_of, embedded
 
 
 def example(name, *arguments):
@@ -54,4 +52,6 @@ def test_an_inventory_of_aircraft(tmp_path, scene):
     inventory = pandas.read_csv(tmp_path / "inventory.csv")
     assert inventory["label"].tolist() == ["plane"] * 5
     assert inventory["length_m"].is_monotonic_decreasing
-    assert {one["id"] for one in embedded(tmp_path / "report.html")["gallery"]} == {*inventory["id"]}
+    assert {one["id"] for one in embedded(tmp_path / "report.html")["gallery"]} == {
+        *inventory["id"]
+    }

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from aerofield.counting.checks import apply_checks
 import numpy as np
-from aerofield.errors import OutputError, checks_keywords
-from aerofield.export.formats import reserve_table, write_table
-from aerofield.export.record import record_file
-from aerofield.export.style import SHADES, counts_style
-from aerofield.files import Outputs
+
+from aerofield.counting.checks import apply_checks
 from aerofield.counting.read import Found, read_scan, result_files
 from aerofield.counting.saved import SavedScan
 from aerofield.counting.sites import area_km2, find_sites, is_scanned_twice
 from aerofield.counting.summary import Counts
 from aerofield.counting.tally import class_totals, column_of, count_by_zone, whole_scan
 from aerofield.counting.zones import Zones, choose_zones
+from aerofield.errors import OutputError, checks_keywords
+from aerofield.export.formats import reserve_table, write_table
+from aerofield.export.record import record_file
+from aerofield.export.style import SHADES, counts_style
+from aerofield.files import Outputs
 
 PathLike = str | os.PathLike[str]
 

@@ -17,14 +17,12 @@ import shapely
 from geopandas import GeoDataFrame
 
 from aerofield.class_names import class_key, spellings_of
+from aerofield.classes import DOTA_CLASSES
 from aerofield.counting.coverage import Shapes
 from aerofield.counting.saved import SavedScan
 from aerofield.errors import DatasetError, error_summary
-from aerofield.classes import DOTA_CLASSES
 from aerofield.export.record import PARQUET_SUFFIXES, ScanRecord, read_record
 from aerofield.export.vectors import FORMULA_STARTS, SHAPEFILE_NAMES
-
-from aerofield.folders import walk_files
 from aerofield.geo.crs import WGS84, is_on_earth, parse_crs, same_crs
 from aerofield.geo.vector_io import choose_layer
 from aerofield.geo.vector_paths import readable
@@ -62,7 +60,7 @@ def result_files(found: Found) -> list[Path]:
     path = Path(found)
     if not path.is_dir():
         return [path]
-    files = [file for file in walk_files(path, DatasetError) if file.suffix == ".gpkg"]
+    files = sorted(path.glob("*.gpkg"))
     return [file for file in files if read_record(file)[0] is not None]
 
 
@@ -98,7 +96,9 @@ def _scan(
 
 def _visible_to_0_2(asked: list[str], pixel_size: float) -> list[str]:
     """Version 0.2.0 did not record what it looked for. It left out classes under 4 pixels long."""
-    too_small = {kind.name for kind in DOTA_CLASSES if (kind.typical_length_m or 0) < 4 * pixel_size}
+    too_small = {
+        kind.name for kind in DOTA_CLASSES if (kind.typical_length_m or 0) < 4 * pixel_size
+    }
     return [name for name in asked if name not in too_small]
 
 
@@ -119,10 +119,15 @@ def _read_file(path: Path) -> SavedScan:
     if suffix == ".csv":
         crs = record.crs
         for name in ("label", "scene"):  # without the guard against a spreadsheet's formulas
-            is_guarded = objects[name].str.startswith(tuple(f"'{start}" for start in FORMULA_STARTS))
+            is_guarded = objects[name].str.startswith(
+                tuple(f"'{start}" for start in FORMULA_STARTS)
+            )
             objects[name] = objects[name].mask(is_guarded.fillna(False), objects[name].str[1:])
         if coverage is None and objects["lon"].notna().any():  # its CRS is lost, but not its place
-            objects, crs = _objects(objects, shapely.points(objects[["lon", "lat"]]), path.name), WGS84
+            objects, crs = (
+                _objects(objects, shapely.points(objects[["lon", "lat"]]), path.name),
+                WGS84,
+            )
     return _scan(path.name, objects, crs, coverage, record)
 
 

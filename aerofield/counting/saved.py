@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from aerofield.boxes import Floats, Ints
 from aerofield.class_names import class_key, spellings_of
-from aerofield.export.record import ScanRecord
 from aerofield.errors import OptionError
+from aerofield.export.record import ScanRecord
 
 
 @dataclass(frozen=True)

@@ -152,6 +152,4 @@ def is_scanned_twice(scan: SavedScan, sites: Sequence[Site]) -> bool:
     if len(sites) < 2 or not is_on_earth(scan.crs):
         return False
     shapes = [shapely.transform(site.footprint, site.frame.to_map) for site in sites]
-    return bool(
-        shapely.area(shapes).sum() > 1.001 * dissolved(np.array(shapes)).area
-    )
+    return bool(shapely.area(shapes).sum() > 1.001 * dissolved(np.array(shapes)).area)

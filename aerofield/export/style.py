@@ -130,7 +130,10 @@ def counts_style(columns: Sequence[str], tops: Sequence[int]) -> str:
     quoted = ['"{}"'.format(column.replace('"', '""')) for column in columns] or ["NULL"]
     total = " + ".join(f"coalesce({column}, 0)" for column in quoted)
     steps = [("0", f"{' + '.join(quoted)} = 0")] + [
-        (f"{low + 1} to {top}" if top > low + 1 else str(top), f"{total} > {low} AND {total} <= {top}")
+        (
+            f"{low + 1} to {top}" if top > low + 1 else str(top),
+            f"{total} > {low} AND {total} <= {top}",
+        )
         for low, top in pairwise([0, *tops])
     ]
     root = Element("qgis", version="3.22.0", styleCategories="Symbology")

@@ -27,9 +27,7 @@ def about(scan: SavedScan) -> About:
     """Gather what the result recorded."""
     record, coverage = scan.record, scan.coverage
     found = set(scan.objects["label"].unique())
-    thresholds = [
-        f"{name} {least:.2f}" for name, least in scan.thresholds.items() if name in found
-    ]
+    thresholds = [f"{name} {least:.2f}" for name, least in scan.thresholds.items() if name in found]
     facts = {
         "Data": scan.name,
         "Coordinates": crs_name(scan.crs),

@@ -4,15 +4,15 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from aerofield.counting.api import PathLike
+from affine import Affine
+
 from aerofield.counting.read import Found, read_scan
 from aerofield.counting.sites import find_sites
 from aerofield.errors import checks_keywords
-from aerofield.scanning.api import Scene, as_paths
-from affine import Affine
 from aerofield.reporting.content import Content
 from aerofield.reporting.imagery import find_imagery, missing_imagery
 from aerofield.reporting.page import render
+from aerofield.scanning.api import Scene, as_paths
 
 MAX_BYTES, MAP_PIXELS = 8_000_000, 6e6
 """Less than a report has, since a notebook keeps every view in its file."""

@@ -20,7 +20,7 @@ from aerofield.reporting.pictures import Album, View
 TILE = 1024
 MAX_SITES, MAX_ZONE_VERTICES = 1000, 60_000
 LEAST_FILL = 0.05
-"""Sites that fill less of a square map than this would be specks on it, and are set side by side."""
+"""Sites that fill less of a square map than this would be specks, so are set side by side."""
 GUTTER, ASPECT = 0.08, 1.6
 """Of sites set side by side: the gap, as a share of a typical side; and the whole's shape."""
 

@@ -14,8 +14,8 @@ from tqdm import tqdm
 from aerofield._version import __version__
 from aerofield.detection.regions import plan_regions
 from aerofield.errors import SceneError
-from aerofield.files import digest
 from aerofield.export.record import ScanRecord
+from aerofield.files import digest
 from aerofield.models.modelfile import Model
 from aerofield.results import CanvasDetections
 from aerofield.scanning.checkpoint import Checkpoint

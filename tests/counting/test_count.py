@@ -123,7 +123,10 @@ def test_scenes_with_no_crs_count_in_their_pixels(tmp_path, pixels, zones):
     found = aerofield.scan(write_raster(tmp_path / "a.tif", pixels, crs=None), tmp_path / "a.gpkg")
     top = layer([shapely.box(0, -400, 1440, 0)], crs=None)
     assert values(aerofield.count(tmp_path / "a.gpkg", by=top).table["plane"]) == [5]
-    assert aerofield.count(tmp_path / "a.gpkg", grid=500).table[CAR].sum() == (found.label == CAR).sum()
+    assert (
+        aerofield.count(tmp_path / "a.gpkg", grid=500).table[CAR].sum()
+        == (found.label == CAR).sum()
+    )
     assert "no place on the Earth" in refusal("count", tmp_path / "a.gpkg", "--by", zones)
 
 
@@ -156,7 +159,9 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize(("command", "words"), MISTAKES.items())
-def test_a_mistake_gets_one_line_and_costs_nothing(tmp_path, monkeypatch, saved, zones, command, words):
+def test_a_mistake_gets_one_line_and_costs_nothing(
+    tmp_path, monkeypatch, saved, zones, command, words
+):
     monkeypatch.chdir(tmp_path)
     shutil.copy(saved, "a.gpkg")
     (tmp_path / "text.txt").write_text("hello")

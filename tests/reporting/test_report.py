@@ -70,7 +70,9 @@ def test_a_close_up_is_centred_on_its_object_however_the_scene_is_placed(tmp_pat
 def test_north_leans_towards_the_central_meridian():
     east_of_it = Frame.at(np.array([660_000.0, 6_650_000.0]), CRS)
     assert east_of_it.north_deg == pytest.approx(-2.48, abs=0.02)
-    assert east_of_it.points(np.array([660_100.0, 6_650_000.0])) == pytest.approx([100, 0], abs=0.05)
+    assert east_of_it.points(np.array([660_100.0, 6_650_000.0])) == pytest.approx(
+        [100, 0], abs=0.05
+    )
 
 
 def test_imagery_is_followed_when_moved_with_the_result_and_missed_when_gone(tmp_path, pixels):
@@ -96,7 +98,9 @@ def test_imagery_is_followed_when_moved_with_the_result_and_missed_when_gone(tmp
 def test_an_address_in_a_result_is_not_opened(tmp_path, scene, monkeypatch):
     aerofield.scan(scene, path := tmp_path / "a.geojson")
     side_file = tmp_path / "a.geojson.aerofield.json"
-    record = json.loads(side_file.read_text()) | {"imagery": {scene.name: ["https://example.invalid/a.tif"]}}
+    record = json.loads(side_file.read_text()) | {
+        "imagery": {scene.name: ["https://example.invalid/a.tif"]}
+    }
     side_file.write_text(json.dumps(record))
     monkeypatch.setattr("aerofield.reporting.imagery.describe", lambda *_: pytest.fail("opened"))
     assert "was not found" in report(path)[1].notes[0]
