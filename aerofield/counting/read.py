@@ -146,6 +146,7 @@ def _gdal(path: Path) -> Iterator[tuple[pandas.DataFrame, str | None]]:
             crs, is_empty = meta["crs"] and parse_crs(meta["crs"]).to_wkt(), True
             for batch in stream:
                 is_empty = False
+                batch.validate(full=True)  # its text must be UTF-8
                 yield _decoded(batch.to_pandas().rename(columns=names), path), crs
             if is_empty:
                 yield _decoded(pandas.DataFrame(columns=["label", "wkb"]), path), crs

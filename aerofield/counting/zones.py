@@ -23,7 +23,7 @@ from aerofield.geo.crs import (
     reproject,
     to_lonlat,
 )
-from aerofield.geo.vector_io import read_objects
+from aerofield.geo.vector_io import read_layer
 
 Zones: TypeAlias = str | os.PathLike[str] | GeoDataFrame | GeoSeries
 
@@ -49,7 +49,7 @@ def read_zones(source: Zones, scan: SavedScan) -> GeoDataFrame:
     elif isinstance(source, GeoDataFrame):
         zones = source
     elif isinstance(source, str | os.PathLike):
-        zones = read_objects(Path(source))[0]
+        zones = read_layer(Path(source), as_area=True, as_table=True)[0]
     else:
         raise OptionError("by must be a vector file, a GeoDataFrame or a GeoSeries")
     if not (shapely.get_dimensions(zones.geometry.to_numpy()) == 2).any():

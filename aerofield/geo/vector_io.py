@@ -34,10 +34,13 @@ def read_objects(path: Path) -> tuple["GeoDataFrame", str]:
     return read_layer(path)
 
 
-def read_layer(path: Path, as_area: bool = False) -> tuple["GeoDataFrame", str]:
+def read_layer(
+    path: Path, as_area: bool = False, as_table: bool = False
+) -> tuple["GeoDataFrame", str]:
     """Read the layer that :func:`choose_layer` picks, and return it with its name.
 
-    The folders of a KML count as one layer. ``as_area`` reads geometry only.
+    The folders of a KML count as one layer. ``as_area`` reads geometry only, unless ``as_table``
+    asks for the columns too, with integers that stay exact beside nulls.
     """
     import geopandas
 
@@ -50,7 +53,7 @@ def read_layer(path: Path, as_area: bool = False) -> tuple["GeoDataFrame", str]:
             warnings.simplefilter("ignore", RuntimeWarning)  # a broken geometry is counted later
             layers = _list_layers(plain)
             if layers and all(layer.dataset.lower().endswith(".kml") for layer in layers):
-                return _read_kml(layers, as_area), path.stem
+                return _read_kml(layers, as_area and not as_table), path.stem
             named = {layer.name: layer for layer in layers}
             if len(named) < len(layers):
                 named = {
@@ -59,7 +62,8 @@ def read_layer(path: Path, as_area: bool = False) -> tuple["GeoDataFrame", str]:
             name = choose_layer(
                 {n: layer.geometry_type for n, layer in named.items()}, path, as_area
             )
-            return _read(named[name], as_area), path.stem if name == plain.stem else name
+            frame = _read_table(named[name]) if as_table else _read(named[name], as_area)
+            return frame, path.stem if name == plain.stem else name
     except (OSError, RuntimeError, ValueError, zipfile.BadZipFile) as error:
         cause = error_summary(error).split(";")[0]
         raise DatasetError(f"Cannot read {path} ({cause}): give a vector file") from error
@@ -126,6 +130,23 @@ def _read(layer: _Layer, as_area: bool) -> "GeoDataFrame":
 
     columns = [] if as_area else None
     return pyogrio.read_dataframe(layer.dataset, layer.number, columns=columns, on_invalid="fix")
+
+
+def _read_table(layer: _Layer) -> "GeoDataFrame":
+    """A null turns pyogrio's integers into floats. Arrow keeps them, but cannot decode old text."""
+    import pandas
+    import pyogrio
+
+    frame, info = _read(layer, as_area=False), pyogrio.read_info(layer.dataset, layer.number)
+    for name, dtype in zip(info["fields"], info["dtypes"], strict=True):
+        if dtype.startswith(("int", "bool")) and frame[name].dtype.kind == "f":
+            _, table = pyogrio.read_arrow(
+                layer.dataset, layer.number, columns=[name], read_geometry=False
+            )
+            frame[name] = pandas.array(
+                table[0].to_pylist(), "boolean" if dtype == "bool" else "Int64"
+            )
+    return frame
 
 
 def _read_kml(folders: list[_Layer], as_area: bool) -> "GeoDataFrame":

@@ -23,6 +23,7 @@ from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.raster.gdal import block_cache
 from aerofield.tiling.raster.imagery import Imagery, Rgb
 from aerofield.tiling.reader import Reader
+from aerofield.tiling.warp import warp
 
 BACKDROP, NO_IMAGERY = (27, 32, 38), (96, 104, 112)
 """The colours of ground that no raster shows: unscanned, as in the page's style, and scanned."""
@@ -123,28 +124,17 @@ def _warp(view: View, imagery: Imagery, shared: shapely.Geometry) -> NDArray[np.
     span = PixelBounds.around(in_source * scale).padded(3 * factor).clipped(PixelBounds.of(shape))
     if span.is_empty:
         return np.empty(0, np.uint8)
-    chunks = _chunks(span, factor)
+    chunks, to_level = _chunks(span, factor), Affine.scale(*scale) @ Affine(*matrix.ravel())
     if len(chunks) > 1:  # a scan of a few places in a vast raster must not read all the rest
-        to_frame = ~(Affine.scale(*scale) @ Affine(*matrix.ravel()) @ ~view.to_frame)
+        to_frame = view.to_frame @ ~to_level
         rings = [[to_frame @ tuple(corner) for corner in chunk.outline()] for chunk in chunks]
         is_wanted = [not view.site.scanned_in(ring).is_empty for ring in shapely.polygons(rings)]
         chunks = [chunk for chunk, wanted in zip(chunks, is_wanted, strict=True) if wanted]
     reduced = _read_reduced(imagery, level, span, chunks, factor)
-    # OpenCV puts a pixel's centre at whole numbers.
-    to_reduced = (
-        Affine.translation(-0.5, -0.5) @ Affine.scale(1 / factor)
-        @ Affine.translation(-span.left, -span.top) @ Affine.scale(*scale)
-        @ Affine(*matrix.ravel()) @ Affine.translation(0.5, 0.5)
-    )  # fmt: skip
-    warp = partial(
-        cv2.warpAffine, M=np.reshape(to_reduced[:6], (2, 3)), dsize=(view.width, view.height)
-    )
-    colour = warp(
-        reduced[..., :3].copy(),
-        flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
-    alpha = warp(reduced[..., 3].copy(), flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
+    to_reduced = Affine.scale(1 / factor) @ Affine.translation(-span.left, -span.top) @ to_level
+    matrix, size = np.reshape(to_reduced[:6], (2, 3)), (view.height, view.width)
+    colour = warp(reduced[..., :3].copy(), matrix, size, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
+    alpha = warp(reduced[..., 3].copy(), matrix, size, cv2.INTER_NEAREST)
     return np.dstack([colour, alpha])
 
 

@@ -12,6 +12,8 @@ import aerofield
 from tests.counting.results import box, layer, values
 from tests.helpers import refusal, run, utm, write_raster
 
+pytestmark = pytest.mark.filterwarnings("ignore::aerofield.AerofieldWarning")
+
 CAR = "small-vehicle"
 APRON, CAR_PARK, LAWN = box(0, -100, 360, 0), box(5, -190, 100, -121), box(137, -130, 143, -120)
 ELSEWHERE = box(1000, 0, 1100, 100)
@@ -66,8 +68,31 @@ def test_the_command_prints_and_writes(tmp_path, saved, found, zones):
 def test_null_survives_every_table_format(tmp_path, saved, zones, suffix):
     path = tmp_path / f"out{suffix}"
     aerofield.count(saved, path, by=zones)
-    table = geopandas.read_parquet(path) if suffix == ".parquet" else geopandas.read_file(path)
+    table = (
+        geopandas.read_parquet(path) if suffix == ".parquet" else geopandas.read_file(path, layer=0)
+    )
     assert values(table.sort_values("plane")["plane"]) == [0, 0, 5, None]
+
+
+@pytest.mark.parametrize(
+    "name", ["latin.shp", "z.shp.zip", "z.kml", "z.geojson", "z.parquet", "own.gpkg"]
+)
+def test_zones_as_people_save_them(tmp_path, saved, name):
+    frame = layer(
+        [APRON, LAWN], Name=["café", "lawn"], day=pandas.to_datetime(["2024-05-01", None])
+    )
+    frame, path = frame.set_geometry(frame.force_3d(12)), tmp_path / name
+    if name == "latin.shp":
+        frame[["Name", "geometry"]].to_file(path, encoding="latin1")
+        path.with_suffix(".cpg").unlink()
+    elif name == "own.gpkg":
+        frame.to_file(shutil.copy(saved, path), layer="parcels")
+    elif name == "z.parquet":
+        frame.to_parquet(path)
+    else:
+        frame[["Name", "geometry"] if "shp" in name else list(frame)].to_crs(4326).to_file(path)
+    table = aerofield.count(saved, tmp_path / "out.gpkg", by=path).table
+    assert table[["Name", "plane"]].to_numpy().tolist() == [["café", 5], ["lawn", 0]]
 
 
 def test_without_zones_the_table_is_one_row(tmp_path, saved):
@@ -86,7 +111,6 @@ def test_parcels_that_were_the_area_of_interest_are_scanned(tmp_path, scene, fou
     assert table[CAR][1] == 0
 
 
-@pytest.mark.filterwarnings("ignore::aerofield.AerofieldWarning")
 @pytest.mark.parametrize("is_old", [False, True])
 def test_a_class_too_small_to_see_is_null(tmp_path, pixels, zones, is_old):
     coarse = write_raster(tmp_path / "coarse.tif", pixels[:, ::8, ::8], utm(gsd=2))
