@@ -15,6 +15,8 @@ class ObjectClass:
     group: int = 0
     """Which Edge and Direction Field it votes in. Objects that nest need different groups."""
     typical_length_m: float | None = None
+    length_range_m: tuple[float, float] | None = None
+    """The shortest and longest that one can be. A scan of known scale reports no others."""
 
 
 DOTA_CLASSES = (

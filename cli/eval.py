@@ -28,12 +28,13 @@ from aerofield.cli import label_options, options
 @click.option(
     "--errors", metavar="OUT.gpkg", help="Also write true and false positives and misses."
 )
-@click.option("--min-score", type=float, metavar="F", help="Leave out detections that score less.")
+@options.min_score
 @click.option("--classes", metavar="A,B", help="Score only these classes.")
 @click.option("--stated-gsd", is_flag=True, help="Use the pixel sizes in the label files.")
 @options.bands
 @options.stretch
 @options.gsd
+@options.resolution
 @options.rfa
 @options.device
 @options.precision

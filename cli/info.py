@@ -13,6 +13,7 @@ from aerofield.cli import options
 @options.model
 @options.bands
 @options.gsd
+@options.resolution
 @options.stretch
 @options.as_json
 def info(subject: str, as_json: bool, **chosen: Any) -> None:

@@ -34,6 +34,17 @@ stretch = click.option(
     "--stretch", type=Numbers(float), metavar="LO,HI", help="The values of black and white."
 )
 gsd = click.option("--gsd", type=float, metavar="M", help="Pixel size, for an image that has none.")
+resolution = click.option(
+    "--resolution",
+    type=float,
+    metavar="M",
+    help="Scan at this pixel size. Finer finds more small objects, and takes longer.",
+)
+min_score = click.option(
+    "--min-score",
+    metavar="F|CLASS=F,...",
+    help="The least score to report, in place of the model's thresholds.",
+)
 rfa = click.option(
     "--rfa",
     metavar="FITTER,SWITCH",

@@ -16,10 +16,11 @@ from aerofield.cli import options
     help="A .gpkg, .geojson, .parquet, .fgb, .shp, .csv or .zip (DOTA Task 1); or FOLDER/.",
 )  # fmt: skip
 @options.model
-@click.option("--min-score", type=float, metavar="F", help="Replaces the model's thresholds.")
-@click.option("--classes", metavar="A,B", help="Report only these classes.")
+@options.min_score
+@click.option("--classes", metavar="A,B", help="Look only for these classes.")
 @options.bands
 @options.gsd
+@options.resolution
 @click.option("--aoi", metavar="FILE", help="Scan only inside the polygons of this vector file.")
 @options.stretch
 @click.option("--fields", metavar="MOSAIC.tif", help="Also write the fields, as a COG.")

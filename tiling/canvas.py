@@ -60,6 +60,11 @@ class Canvas:
         """The CRS of its map coordinates, as WKT."""
         return self.anchor.crs
 
+    @property
+    def source_gsd(self) -> float | None:
+        """The pixel size in metres of the imagery itself, before any resampling."""
+        return self.gsd and self.gsd / abs(self.to_anchor.determinant) ** 0.5
+
     def to_map(self, pixels: Points) -> Points:
         """Convert its pixels to map coordinates."""
         return self.anchor.to_map(apply(self.to_anchor, pixels))
@@ -144,10 +149,14 @@ class Canvas:
         return as_geometry(clip(near, footprint))
 
 
-def plan_canvas(sources: Sequence[Source], gsd_range: tuple[float, float] | None = None) -> Canvas:
+def plan_canvas(
+    sources: Sequence[Source],
+    gsd_range: tuple[float, float] | None = None,
+    max_enlargement: float = MAX_ENLARGEMENT,
+) -> Canvas:
     """Lay a grid over the sources, along the first one's own; unscaled without ``gsd_range``."""
     first = sources[0]
-    linear = _steps(first, gsd_range)
+    linear = _steps(first, gsd_range, max_enlargement)
     outlines = [
         _to_anchor(PixelBounds.of(s.shape).outline(8), s, first.georeference) for s in sources
     ]
@@ -184,7 +193,7 @@ def _to_anchor(pixels: Points, source: Source, anchor: Georeference) -> Points:
     return pixels if own == anchor else anchor.to_pixels(own.to_map(pixels), own.crs)
 
 
-def _steps(source: Source, gsd_range: tuple[float, float] | None) -> Points:
+def _steps(source: Source, gsd_range: tuple[float, float] | None, max_enlargement: float) -> Points:
     """The matrix from canvas steps to source steps.
 
     The image is turned and flipped to be as near north-up as it can without resampling, so the
@@ -196,7 +205,7 @@ def _steps(source: Source, gsd_range: tuple[float, float] | None) -> Points:
     right, down = (axes @ upright).T
     sides = np.array([np.hypot(*right), np.hypot(*down)])
     size = sides.min()
-    if gsd_range and source.gsd and size <= MAX_ENLARGEMENT * gsd_range[1]:
+    if gsd_range and source.gsd and size <= max_enlargement * gsd_range[1]:
         size = np.clip(size, *gsd_range)
     if abs(right @ down) / sides.prod() > TOLERANCE:
         east, north = right / sides[0]

@@ -12,6 +12,11 @@ MAX_SOURCE_PIXELS = 8 << 20
 """A block that needs more than this is made in quarters."""
 ALIASING = 1.2
 """Pixels are averaged in whole numbers first, leaving interpolation a step of 0.8 to 1.7."""
+ENLARGING_STEP = 0.9
+"""Imagery counts as enlarged below this many of its own pixels to one of the canvas."""
+PREFILTER = np.array([-0.12, 1.24, -0.12], np.float32)
+"""Bilinear enlargement blurs small objects. Sharpening first brings it near to bicubic, in an
+eighth of the time."""
 
 
 def shrink(image: Rgb, across: int, down: int) -> Rgb:
@@ -62,9 +67,10 @@ def resample(imagery: Imagery, canvas: Canvas, block: PixelBounds) -> tuple[Rgb,
     mask = np.ones(span.shape, np.uint8) if valid is None else valid.view(np.uint8)
     shown = warp(mask, placement, block.shape, cv2.INTER_NEAREST) > 0
     small = shrink(rgb, *boxes.tolist())
-    rgb = warp(
-        small, placement / boxes[:, None], block.shape, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE
-    )
+    if np.hypot(*steps.T).min() < ENLARGING_STEP:
+        small = np.asarray(cv2.sepFilter2D(small, -1, PREFILTER, PREFILTER), np.uint8)
+    placement /= boxes[:, None]
+    rgb = warp(small, placement, block.shape, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
     return rgb, None if shown.all() else shown
 
 

@@ -52,10 +52,9 @@ class Detector:
         loupe: Loupe | None = None,
     ) -> None:
         self.spec, self.settings, self._loupe = spec, settings, loupe
-        rfa, layout, floor = settings.chosen_rfa(spec), spec.layout, settings.floor(spec)
+        rfa, layout, self._floor = settings.chosen_rfa(spec), spec.layout, settings.floor(spec)
         self._fitters = {s: make_fitter(rfa, layout, s, spec.sharpening) for s in layout.strides}
-        self.tiles = TilePredictor(spec, runtime, floor, cores)
-        self._min_peaks = np.maximum(CANDIDATE_FRACTION * settings.peak_thresholds(spec), floor)
+        self.tiles = TilePredictor(spec, runtime, self._floor, cores)
 
     def close(self) -> None:
         """Stop the threads, and close the imagery."""
@@ -80,7 +79,7 @@ class Detector:
         predictions = self.tiles.predict(region, tiles)
         for strip, tile_fields in self._group_in_strips(region, tiles, predictions):
             mosaics = spray_tiles(tile_fields, self.spec.layout.strides)
-            candidates = self._fit(mosaics, strip, region.scale)
+            candidates = self._fit(mosaics, strip, region)
             ellipses.append(self._refine(candidates, region))
             fields.append(self._fields_to_keep(mosaics, strip, region.scale))
         return RegionResult(
@@ -113,11 +112,13 @@ class Detector:
             held = {tile: held[tile] for tile in needed}
             yield strip, list(held.values())
 
-    def _fit(self, mosaics: dict[int, Cells], strip: PixelBounds, scale: Pass) -> Ellipses:
+    def _fit(self, mosaics: dict[int, Cells], strip: PixelBounds, region: Region) -> Ellipses:
         """Fit an ellipse to each peak in the strip, and keep those of the pass's lengths."""
-        parts = [Ellipses.none()]
+        thresholds = self.settings.peak_thresholds(self.spec.at_gsd(region.canvas.source_gsd))
+        min_peaks = np.maximum(CANDIDATE_FRACTION * thresholds, self._floor)
+        scale, parts = region.scale, [Ellipses.none()]
         for stride, mosaic in mosaics.items():
-            is_high = mosaic.values >= self._min_peaks[mosaic.channels]
+            is_high = mosaic.values >= min_peaks[mosaic.channels]
             may_peak = is_high & mosaic.inside(strip, stride)
             if may_peak.any():
                 parts.append(self._fitters[stride](mosaic, stride * scale.reduction, may_peak))

@@ -10,6 +10,7 @@ import shapely
 from aerofield.boxes import Bools, Detections, Ints, to_quads
 from aerofield.detection.detector import RegionResult
 from aerofield.detection.settings import Settings
+from aerofield.detection.sizes import is_plausible
 from aerofield.detection.visibility import visible_classes
 from aerofield.models.spec import ModelSpec
 from aerofield.results import CanvasDetections
@@ -36,17 +37,27 @@ def postprocess(
     is in ``failed_paths``. The objects come best first. ``region_results`` is read several times,
     so that it can stay on disk: only the final objects are held all at once.
     """
-    merged = merge_in_batches(_batches(region_results), spec.layout)
-    objects = Detections.concat([_select(batch, spec, settings, wanted) for batch in merged])
+    spec = spec.at_gsd(canvas.source_gsd)
+    batches = _drop_ruled_out(_batches(region_results), canvas, spec, wanted)
+    merged = merge_in_batches(batches, spec.layout)
+    objects = Detections.concat([_select(batch, spec, settings) for batch in merged])
     objects = objects[np.lexsort((objects.class_ids, *objects.boxes.T, -objects.scores))]
     return _locate(objects, canvas, _footprints(canvas, region_results, failed_paths), spec)
 
 
-def _select(merged: Ellipses, spec: ModelSpec, settings: Settings, wanted: Bools) -> Detections:
+def _drop_ruled_out(
+    batches: Iterable[tuple[Ellipses, float]], canvas: Canvas, spec: ModelSpec, wanted: Bools
+) -> Iterator[tuple[Ellipses, float]]:
+    """Drop candidates of an unwanted class or an impossible size, before they can win an object."""
+    for candidates, frontier in batches:
+        is_possible = is_plausible(candidates, spec.layout, canvas.gsd)
+        yield candidates[is_possible & wanted[candidates.class_ids]], frontier
+
+
+def _select(merged: Ellipses, spec: ModelSpec, settings: Settings) -> Detections:
     """Make merged candidates into boxes, and keep those that are to be reported."""
     objects = _calibrate(merged.to_detections(spec.layout), spec)
-    is_confident = objects.scores >= settings.thresholds(spec)[objects.class_ids]
-    return objects[is_confident & wanted[objects.class_ids]]
+    return objects[objects.scores >= settings.thresholds(spec)[objects.class_ids]]
 
 
 def _batches(region_results: Sequence[RegionResult]) -> Iterator[tuple[Ellipses, float]]:

@@ -1,44 +1,37 @@
-"""Which classes are wanted, and which can be seen at a scene's scale."""
-
-import difflib
-from collections.abc import Sequence
+"""Which classes a model can see, and which it can be relied on for, at a scene's scale."""
 
 import numpy as np
 
-from aerofield.boxes import Bools
-from aerofield.class_names import class_key
-from aerofield.errors import OptionError, SceneError
+from aerofield.boxes import Bools, Floats
+from aerofield.errors import SceneError, option
 from aerofield.models.spec import ModelSpec
 from aerofield.tiling.raster.gdal import redact_url
 from aerofield.tiling.raster.source import Source
 
 MIN_PIXELS = 4
 """A class is left out where a typical one would be shorter than this."""
-
-
-def named_classes(asked: str | Sequence[str] | None, spec: ModelSpec) -> Bools | None:
-    if asked is None:
-        return None
-    known = {class_key(name): name for name in spec.layout.names}
-    words = [
-        word for word in (asked.split(",") if isinstance(asked, str) else asked) if word.strip()
-    ]
-    for word in words or [""]:
-        if class_key(word) not in known:
-            near = [key for key in known if class_key(word) in key.split("-")]
-            near = near or difflib.get_close_matches(class_key(word), known, n=1, cutoff=0.5)
-            remedy = f"did you mean {' or '.join(known[key] for key in near)}?"
-            remedy = remedy if near else f"choose from {', '.join(known.values())}"
-            raise OptionError(f"The model has no class {word.strip()!r}: {remedy}")
-    return np.isin(spec.layout.names, [known[class_key(word)] for word in words])
+RELIABLE_F1 = 0.7
+HOPELESS_F1 = 0.35
+"""A class that is reliable on finer imagery is left out where its measured F1 falls below this.
+A count of it would look like an answer, and be far too low."""
 
 
 def visible_classes(source: Source, spec: ModelSpec) -> Bools:
-    least = MIN_PIXELS * (source.gsd or 0)
-    return np.array([(kind.typical_length_m or np.inf) >= least for kind in spec.layout.classes])
+    """Per class: whether it can be seen at a scene's pixel size. The others are left out."""
+    return _visible_at(source.gsd, spec)
+
+
+def unreliable_classes(source: Source, spec: ModelSpec, named: Bools | None) -> Bools:
+    """Per class: whether it is reported at a scene's pixel size, but often missed or invented.
+
+    Unless ``named`` (classes,) asks for it, a class counts only if finer imagery would help.
+    """
+    is_weak = visible_classes(source, spec) & (_f1_at(source.gsd, spec) < RELIABLE_F1)
+    return np.asarray(is_weak & (_is_ever_reliable(spec) if named is None else named))
 
 
 def refuse_too_coarse(source: Source, spec: ModelSpec, named: Bools | None) -> None:
+    """Raise a SceneError if a scene is too coarse for the model, or for a class in ``named``."""
     if source.gsd is None:
         return
     fact = f"{redact_url(source.path)} has {source.gsd:.3g} m pixels, too coarse"
@@ -46,7 +39,26 @@ def refuse_too_coarse(source: Source, spec: ModelSpec, named: Bools | None) -> N
         raise SceneError(f"{fact} for this model: use imagery of {spec.max_gsd:g} m or finer")
     if named is not None and (lost := np.flatnonzero(named & ~visible_classes(source, spec))).size:
         kind = spec.layout.classes[lost[0]]
+        levels = [level.gsd for level in spec.by_gsd if _visible_at(level.gsd, spec)[lost[0]]]
+        coarsest = max(levels, default=(kind.typical_length_m or 0) / MIN_PIXELS)
         raise SceneError(
-            f"{fact} to show a {kind.name}: take it out of --classes, "
-            f"or use imagery of {(kind.typical_length_m or 0) / MIN_PIXELS:.2g} m or finer"
+            f"{fact} to show a {kind.name}: take it out of {option('classes')}, "
+            f"or use imagery of {coarsest:.2g} m or finer"
         )
+
+
+def _visible_at(gsd: float | None, spec: ModelSpec) -> Bools:
+    lengths = np.array([kind.typical_length_m or np.inf for kind in spec.layout.classes])
+    is_hopeless = (_f1_at(gsd, spec) < HOPELESS_F1) & _is_ever_reliable(spec)
+    return np.asarray((lengths >= MIN_PIXELS * (gsd or 0)) & ~is_hopeless)
+
+
+def _f1_at(gsd: float | None, spec: ModelSpec) -> Floats:
+    """Each class's F1 at the nearest pixel size at which the model was scored; NaN if unknown."""
+    level = spec.nearest_level(gsd)
+    return np.array([(level.f1 if level else {}).get(name, np.nan) for name in spec.layout.names])
+
+
+def _is_ever_reliable(spec: ModelSpec) -> Bools:
+    names = [name for level in spec.by_gsd for name, f1 in level.f1.items() if f1 >= RELIABLE_F1]
+    return np.array([name in names for name in spec.layout.names])

@@ -14,6 +14,7 @@ from aerofield.datasets.areas import within_aoi
 from aerofield.datasets.inputs import Data, LabelSource, as_names, label_paths
 from aerofield.datasets.read import read_labelled_scenes
 from aerofield.datasets.validate import count_faults
+from aerofield.detection.selection import MinScore
 from aerofield.errors import OptionError, OutputError, checks_keywords, option
 from aerofield.evaluation.detection_files import read_detections
 from aerofield.evaluation.predict import scan_scenes
@@ -54,10 +55,11 @@ def evaluate(
     match_distance: float | None = None,
     errors: str | Path | None = None,
     overwrite: bool = False,
-    min_score: float | None = None,
+    min_score: MinScore | None = None,
     classes: str | Sequence[str] | None = None,
     stated_gsd: bool = False,
     gsd: float | None = None,
+    resolution: float | None = None,
     bands: Sequence[int] | None = None,
     stretch: Sequence[float] | None = None,
     tile: int = ScanOptions.tile,
@@ -88,7 +90,7 @@ def evaluate(
             size is unknown). For point labels the default is half their median spacing.
         errors: A GeoPackage to write the true positives, false positives and misses to.
         overwrite: Replace ``errors`` if it exists.
-        min_score: Leave out detections that score less.
+        min_score: Leave out detections that score less: one score, or one for some classes.
         classes: Score only these classes.
         stated_gsd: Scan each scene at the pixel size that its label file states.
         gsd: As for :func:`aerofield.scan`, like all the rest.
@@ -110,6 +112,7 @@ def evaluate(
         min_score=min_score,
         classes=classes,
         gsd=gsd,
+        resolution=resolution,
         bands=bands,
         stretch=stretch,
         tile=tile,

@@ -13,10 +13,12 @@ import shapely
 from geopandas import GeoDataFrame
 
 from aerofield.boxes import Floats, Shapes, front_angles
+from aerofield.class_names import class_key
 from aerofield.classes import DOTA_CLASSES
 from aerofield.datasets.files import finite_numbers
 from aerofield.datasets.images import read_header
 from aerofield.datasets.outlines import near_scene
+from aerofield.detection.selection import MinScore, parse_min_score
 from aerofield.errors import DatasetError, error_summary
 from aerofield.geo.georeference import Georeference
 from aerofield.geo.vector_io import crs_on, read_objects
@@ -29,7 +31,7 @@ SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,3}$", re.I)
 
 
 def read_detections(
-    path: Path, scenes: Sequence[LabelledScene], min_score: float | None = None
+    path: Path, scenes: Sequence[LabelledScene], min_score: MinScore | None = None
 ) -> list[Predictions]:
     """Read a vector layer or DOTA Task 1 files. Return each scene's predictions, in its pixels."""
     if not path.exists():
@@ -39,7 +41,15 @@ def read_detections(
     predictions = _read_task1(path, images) if is_task1 else _read_layer(path, images)
     if min_score is None:
         return predictions
-    return [own[own.scores >= min_score] for own in predictions]
+    return [own[own.scores >= _thresholds(own, parse_min_score(min_score))] for own in predictions]
+
+
+def _thresholds(predictions: Predictions, min_score: float | dict[str, float]) -> Floats | float:
+    if not isinstance(min_score, dict):
+        return min_score
+    by_key = {class_key(name): score for name, score in min_score.items()}
+    names, rows = np.unique(predictions.names, return_inverse=True)
+    return np.array([by_key.get(class_key(name), 0.0) for name in names.tolist()])[rows]
 
 
 def _saved_names(images: Sequence[Path], names: Collection[str], path: Path) -> list[str | None]:

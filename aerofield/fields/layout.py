@@ -16,7 +16,6 @@ channel holds the background.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -59,14 +58,6 @@ class FieldLayout:
     """Whether there is an Edge Field."""
     has_softmax: bool = False
     """Whether the classes compete in a softmax, rather than each having a sigmoid."""
-
-    @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "FieldLayout":
-        parts: dict[str, Any] = {
-            "classes": tuple(ObjectClass(**kind) for kind in saved["classes"]),
-            "bands": tuple(SizeRange(**band) for band in saved["bands"]),
-        }
-        return cls(**saved | parts)
 
     @property
     def names(self) -> list[str]:

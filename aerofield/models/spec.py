@@ -5,7 +5,7 @@ needs a default. Reading it needs no Torch.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from aerofield.boxes import Bools, Floats
@@ -79,6 +79,19 @@ class LoupeSpec:
 
 
 @dataclass(frozen=True)
+class GsdLevel:
+    """A model's calibration, and its accuracy, on imagery of about one pixel size."""
+
+    gsd: float
+    """In metres."""
+    score_lines: dict[str, list[float]] = field(default_factory=dict)
+    thresholds: dict[str, float] = field(default_factory=dict)
+    """Both replace the model's own, for the classes that they name."""
+    f1: dict[str, float] = field(default_factory=dict)
+    """From 0 to 1, at those thresholds, with objects matched by their centres."""
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     """Everything that a model file holds besides its weights."""
 
@@ -91,6 +104,8 @@ class ModelSpec:
     """The fitter and its switches, with commas between."""
     gsd_range: tuple[float, float] = (0.2, 0.4)
     """Ground pixel sizes in metres that the network takes without resampling."""
+    max_enlargement: float = 2.0
+    """Imagery that would need enlarging more than this to reach that range is left as it is."""
     max_gsd: float = 5.0
     """Imagery with coarser pixels than this, in metres, is refused."""
     thresholds: dict[str, float] = field(default_factory=dict)
@@ -99,6 +114,8 @@ class ModelSpec:
     """The slope and intercept of the Platt scaling of scores, by class name."""
     heading_lines: dict[str, list[float]] = field(default_factory=dict)
     """The same for the confidence in headings."""
+    by_gsd: tuple[GsdLevel, ...] = ()
+    """Calibrations for scenes whose pixel size is known."""
     sharpening: float = 1.0
     """What the Center Field's logits were multiplied by after training."""
     int8_ranges: dict[str, list[float]] = field(default_factory=dict)
@@ -107,6 +124,23 @@ class ModelSpec:
     training: dict[str, Any] = field(default_factory=dict)
     """How it was trained, for people to read."""
     loupe: LoupeSpec | None = None
+
+    def nearest_level(self, gsd: float | None) -> GsdLevel | None:
+        """Return the calibration for the pixel size that is nearest, by ratio, to ``gsd``."""
+        if gsd is None:
+            return None
+        return min(self.by_gsd, key=lambda level: abs(math.log(level.gsd / gsd)), default=None)
+
+    def at_gsd(self, gsd: float | None) -> "ModelSpec":
+        """Return the spec with the scores and thresholds that suit imagery of this pixel size."""
+        level = self.nearest_level(gsd)
+        if level is None:
+            return self
+        return replace(
+            self,
+            score_lines=self.score_lines | level.score_lines,
+            thresholds=self.thresholds | level.thresholds,
+        )
 
     @property
     def score_calibration(self) -> Calibration:

@@ -13,6 +13,7 @@ from affine import Affine
 from geopandas import GeoDataFrame, GeoSeries
 from rasterio.io import DatasetReader
 
+from aerofield.detection.selection import MinScore
 from aerofield.detection.settings import Settings
 from aerofield.errors import (
     AerofieldWarning,
@@ -43,11 +44,12 @@ def scan(
     output: str | Path | None = None,
     *,
     model: str | Path | Model = "default",
-    min_score: float | None = None,
+    min_score: MinScore | None = None,
     classes: str | Sequence[str] | None = None,
     bands: str | Sequence[int] | None = None,
     stretch: str | Sequence[float] | None = None,
     gsd: float | None = None,
+    resolution: float | None = None,
     transform: Affine | None = None,
     crs: "str | int | CRS | None" = None,
     aoi: str | Path | GeoDataFrame | GeoSeries | None = None,
@@ -77,11 +79,14 @@ def scan(
         output: Also write the result to this file, or a GeoPackage a scene into this `folder/`.
             Progress is kept beside it, so that the same call resumes.
         model: "default", "accurate", a model file, or what :func:`load_model` returned.
-        min_score: The least score to report, from 0 to 1, in place of the model's thresholds.
-        classes: Report only these classes.
+        min_score: The least score to report, from 0 to 1, in place of the model's thresholds;
+            or a score for some classes, such as `{"ship": 0.4}`.
+        classes: Look only for these classes. The others then take no object from them.
         bands: The red, green and blue bands, or one grey band, counted from 1.
         stretch: The pixel values of black and white.
         gsd: The pixel size in metres, for an image that has none.
+        resolution: Resample to this pixel size in metres, and not to one that the model chooses.
+            Finer finds more small objects, and takes longer.
         transform: An array's place: from (column, row) to map coordinates.
         crs: An array's CRS.
         aoi: Scan only inside these polygons: a vector file, a GeoDataFrame or a GeoSeries.

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from aerofield.classes import ObjectClass
 from aerofield.detection.regions import passes
 from aerofield.detection.settings import Settings
 from aerofield.detection.visibility import refuse_too_coarse, visible_classes
@@ -13,7 +14,7 @@ from aerofield.geo.georeference import UNREFERENCED, Georeference
 from aerofield.models.modelfile import SUFFIX, Model, load_model, shipped_models
 from aerofield.models.spec import ModelSpec
 from aerofield.scanning.options import ScanOptions
-from aerofield.tiling.canvas import Canvas, plan_canvas
+from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import TileGrid
 from aerofield.tiling.raster.gdal import redact_url
 from aerofield.tiling.raster.imagery import Imagery
@@ -61,10 +62,7 @@ def _model(model: Model) -> Facts:
     return {
         "model": model.name,
         "licence": spec.licence,
-        "classes": {
-            kind.name: f"threshold {threshold:g}" + (", has a front" if kind.has_front else "")
-            for kind, threshold in thresholds
-        },
+        "classes": {kind.name: _class(kind, threshold) for kind, threshold in thresholds},
         "pixel_size": "{:g} to {:g} m without resampling; ".format(*spec.gsd_range)
         + f"refused above {spec.max_gsd:g} m",
         "gsd_range": list(spec.gsd_range),
@@ -74,6 +72,15 @@ def _model(model: Model) -> Facts:
         "file": f"{len(model.content) / 1e6:.1f} MB, SHA-256 {model.digest}",
         "training": spec.training,
     }
+
+
+def _class(kind: ObjectClass, threshold: float) -> str:
+    facts = [f"threshold {threshold:g}"]
+    if kind.length_range_m:
+        facts.append("{:g} to {:g} m long".format(*kind.length_range_m))
+    if kind.has_front:
+        facts.append("has a front")
+    return ", ".join(facts)
 
 
 def _scene(path: str, spec: ModelSpec, settings: Settings) -> Facts:
@@ -94,7 +101,7 @@ def _scene(path: str, spec: ModelSpec, settings: Settings) -> Facts:
     except SceneError as error:
         return facts | {"scan": f"refused: {error}"}
     hidden = np.array(spec.layout.names)[~visible_classes(source, spec)]
-    facts["scan"] = _scan(plan_canvas([source], spec.gsd_range), spec, settings)
+    facts["scan"] = _scan(settings.plan_canvas([source], spec), spec, settings)
     return facts | ({"left_out": ", ".join(hidden) + " (too small to see)"} if len(hidden) else {})
 
 

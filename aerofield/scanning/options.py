@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from aerofield.detection.selection import MinScore
 from aerofield.detection.settings import Settings
 from aerofield.errors import OptionError, checks_keywords, option
 from aerofield.models.modelfile import Model, load_model
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 PATH = (str, os.PathLike)
 KINDS: dict[str, tuple[type | tuple[type, ...], str]] = {
     "model": ((*PATH, Model), "a model's name, its file, or what load_model returned"),
-    "min_score": (Real, "a number"),
+    "resolution": (Real, "a number"),
     "classes": (Iterable, "class names"),
     "gsd": (Real, "a number"),
     "fields": (PATH, "a file's name"),
@@ -40,11 +41,12 @@ class ScanOptions:
     """The options of a scan, as one value. Each is the keyword of :func:`scan` of the same name."""
 
     model: str | Path | Model = "default"
-    min_score: float | None = None
+    min_score: MinScore | None = None
     classes: str | Sequence[str] | None = None
     bands: str | Sequence[int] | None = None
     stretch: str | Sequence[float] | None = None
     gsd: float | None = None
+    resolution: float | None = None
     aoi: "str | Path | GeoDataFrame | GeoSeries | None" = None
     fields: str | Path | None = None
     preview: str | Path | None = None
@@ -100,6 +102,7 @@ class ScanOptions:
             region_tiles=self.region_tiles,
             keeps_fields=self.fields is not None,
             rfa=self.rfa,
+            resolution=self.resolution,
         )
 
 

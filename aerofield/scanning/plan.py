@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from aerofield.boxes import Bools
-from aerofield.detection.visibility import named_classes, refuse_too_coarse, visible_classes
+from aerofield.detection.selection import named_classes
+from aerofield.detection.visibility import refuse_too_coarse, unreliable_classes, visible_classes
 from aerofield.errors import OptionError, SceneError, option
 from aerofield.geo.crs import WGS84, is_on_earth, same_crs
 from aerofield.models.spec import ModelSpec
 from aerofield.scanning.options import ScanOptions
 from aerofield.tiling.aoi import read_aoi
-from aerofield.tiling.canvas import Canvas, plan_canvas
+from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grouping import group_sources
 from aerofield.tiling.raster.inputs import find_scenes, short_names
 from aerofield.tiling.raster.source import ReadOptions, Source, describe
@@ -85,7 +86,8 @@ def make_plan(scenes: Mapping[str, ReadOptions], spec: ModelSpec, options: ScanO
     Raises:
         SceneError: No scene can be scanned.
     """
-    named = named_classes(options.classes, spec)
+    named, settings = named_classes(options.classes, spec), options.settings()
+    settings.thresholds(spec)  # refuses an unknown class before any work
     aoi = None if options.aoi is None else read_aoi(options.aoi)
     sources, failures = [], {}
     for path, reading in scenes.items():
@@ -98,7 +100,7 @@ def make_plan(scenes: Mapping[str, ReadOptions], spec: ModelSpec, options: ScanO
     if not sources:
         raise SceneError(all_failed(failures))
     groups = [[s] for s in sources] if options.each else group_sources(sources, options.mosaic)
-    canvases = [plan_canvas(group, spec.gsd_range) for group in groups]
+    canvases = [settings.plan_canvas(group, spec) for group in groups]
     if aoi:
         areas = ((canvas, aoi.on(canvas)) for canvas in canvases)
         canvases = [canvas.within(area) for canvas, area in areas if area.intersects(canvas.area)]
@@ -127,3 +129,6 @@ def _warnings(source: Source, spec: ModelSpec, options: ScanOptions) -> Iterator
     if not (visible := visible_classes(source, spec)).all() and options.classes is None:
         hidden = ", ".join(np.array(spec.layout.names)[~visible])
         yield f"Left out, as too small to see at {source.gsd:.2g} m a pixel: {hidden}"
+    if (unreliable := unreliable_classes(source, spec, named_classes(options.classes, spec))).any():
+        names = ", ".join(np.array(spec.layout.names)[unreliable])
+        yield f"Not reliable at {source.gsd:.2g} m a pixel, so check the counts: {names}"

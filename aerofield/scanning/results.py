@@ -10,6 +10,7 @@ import shapely
 
 from aerofield.detection.detector import RegionResult
 from aerofield.detection.postprocess import postprocess
+from aerofield.detection.sizes import scale_looks_wrong
 from aerofield.detection.visibility import visible_classes
 from aerofield.errors import option
 from aerofield.export.record import CoverageRow, ScanRecord
@@ -40,6 +41,8 @@ class ScanResult:
     """Why a scene could not be scanned, by its path: the plan's failures, and those of reading."""
     devices: list[str]
     """Each device and precision that scanned a region."""
+    doubtful_scales: list[str]
+    """The names of the scenes whose pixel size looks wrong."""
 
     def postprocess(self) -> Iterator[CanvasDetections]:
         """Yield each canvas's final objects: duplicates merged, scores calibrated, thresholded."""
@@ -59,6 +62,12 @@ class ScanResult:
     def warnings(self) -> list[str]:
         """What the result lacks, or what should be checked."""
         lines = self.plan.warnings(self.model.spec, self.options)
+        if suspect := self.doubtful_scales:
+            others = f" and {len(suspect) - 1:,} more scenes" if len(suspect) > 1 else ""
+            lines.append(
+                f"Most objects in {suspect[0]}{others} have an impossible size and are left out, "
+                f"so the pixel size may be wrong: check the georeference, or {option('gsd')}"
+            )
         if len(self.devices) > 1:
             lines.append(
                 "The workers differ in device or precision, so scores can differ from run to run: "
@@ -70,9 +79,13 @@ class ScanResult:
     def record(self) -> ScanRecord:
         """How the scan was made, to be stored in its output."""
         spec, settings, options = self.model.spec, self.options.settings(), self.options
-        thresholds = zip(spec.layout.names, settings.thresholds(spec).tolist(), strict=True)
+        # They can differ with the pixel size; these are the lowest that were used.
+        gsds = {canvas.source_gsd for canvas in self.plan.canvases}
+        lowest = np.min([settings.thresholds(spec.at_gsd(gsd)) for gsd in gsds], axis=0)
+        thresholds = zip(spec.layout.names, lowest.tolist(), strict=True)
         chosen = asdict(settings.reading) | {
             "thresholds": dict(compress(thresholds, self.plan.wanted)),
+            "resolution": settings.resolution,
             "tile": settings.tile,
             "overlap": settings.overlap,
             "rfa": str(settings.chosen_rfa(spec)),
@@ -95,6 +108,18 @@ class _SavedRegions(Sequence[RegionResult]):
 
     def __getitem__(self, number: int) -> RegionResult:  # type: ignore[override]
         return self.checkpoint.get(self.tasks[number].key, self.tasks[number].paths)
+
+
+def find_doubtful_scales(
+    plan: Plan, tasks: list[list[Task]], checkpoint: Checkpoint, spec: ModelSpec
+) -> list[str]:
+    """Name the first scene of each canvas on which most candidates have an impossible size."""
+    names = []
+    for canvas, own_tasks in zip(plan.canvases, tasks, strict=True):
+        candidates = (region.ellipses for region in _SavedRegions(checkpoint, own_tasks))
+        if scale_looks_wrong(candidates, spec, canvas.gsd):
+            names.append(plan.names[canvas.sources[0].path])
+    return names
 
 
 def coverage_rows(

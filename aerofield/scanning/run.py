@@ -24,7 +24,7 @@ from aerofield.scanning.fingerprints import fingerprint
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.outputs import open_destination
 from aerofield.scanning.plan import Plan, all_failed, plan_scan
-from aerofield.scanning.results import ScanResult
+from aerofield.scanning.results import ScanResult, find_doubtful_scales
 from aerofield.scanning.summary import ScanSummary, summarize
 
 BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:,.0f}/{total:,.0f} Mpx [{elapsed}, {remaining} left]"
@@ -101,7 +101,8 @@ def detect_regions(
         raise SceneError(all_failed(failures))
     saved = [[task for task in of_canvas if task.key in devices] for of_canvas in tasks]
     used = sorted(filter(None, set(devices.values())))
-    return ScanResult(plan, model, options, checkpoint, saved, failures, used)
+    doubtful = find_doubtful_scales(plan, saved, checkpoint, model.spec)
+    return ScanResult(plan, model, options, checkpoint, saved, failures, used, doubtful)
 
 
 def _list_tasks(plan: Plan, model: Model, options: ScanOptions) -> Iterator[list[Task]]:
