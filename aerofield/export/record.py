@@ -24,8 +24,8 @@ from aerofield.geo.vector_io import OWN_COVERAGE, OWN_LAYER
 from aerofield.geo.vector_paths import readable
 from aerofield.tiling.raster.gdal import is_remote, redact_url
 
-SIDE_FILE = ".aerofield.json"
-"""Added to the result's whole name."""
+SIDE_FILE = ".aerofield"
+"""Added to the result's whole name. Not ``.json``, which tools would take for GeoJSON or labels."""
 PARQUET_SUFFIXES = (".parquet", ".geoparquet")
 COVERAGE_TYPES = {
     "scene": "string",

@@ -22,6 +22,8 @@ ROWS_AT_ONCE = 20_000
 """Bounds the memory that placing and writing take."""
 EDGE_PIXELS = 512
 """A footprint's long edges are broken this short, so that they can bend into another CRS."""
+MAX_PLAIN_CORNERS = 100
+"""A footprint with more is a mask's staircase, and is simplified by up to a pixel."""
 TEXT, NUMBER = pyarrow.string(), pyarrow.float64()
 SCHEMA = pyarrow.schema(
     [
@@ -130,9 +132,11 @@ def place_footprint(shape: shapely.Geometry, canvas: Canvas, crs: str | None) ->
 
     if shape.is_empty:
         return shapely.MultiPolygon()
-    # Part by part: GEOS takes quadratic time to simplify an AOI's many parcels together.
     parts = shapely.get_parts(shape)
-    parts = shapely.simplify(parts, np.where(shapely.get_num_coordinates(parts) > 100, 1, 0))
+    if (is_detailed := shapely.get_num_coordinates(parts) > MAX_PLAIN_CORNERS).any():
+        # Part by part, because GEOS is slow to simplify an AOI's many parcels together.
+        simpler = shapely.simplify(parts, np.where(is_detailed, 1, 0))
+        parts = simpler if shapely.is_valid(shapely.multipolygons(simpler)) else parts
     if not (canvas.anchor.is_affine and same_crs(canvas.crs, crs)):
         parts = shapely.segmentize(parts, EDGE_PIXELS)
     return shapely.multipolygons(shapely.transform(parts, to_map))

@@ -42,6 +42,13 @@ class _Output:
     def existing(self, path: Path) -> list[Path]:
         return [part for part in self.parts(path) if os.path.lexists(part)]
 
+    def in_the_way(self) -> list[Path]:
+        """List the files that only ``overwrite`` may replace. A side file alone is not one."""
+        parts = self.parts(self.target)
+        return [
+            part for part in parts[: len(parts) - len(self.side_files)] if os.path.lexists(part)
+        ]
+
     @property
     def salt(self) -> str:
         """A command vouches only for its own layers, not for those that it carried over."""
@@ -261,7 +268,7 @@ class Outputs:
         """
         target, old = output.target, output.existing(output.target)
         self._check_inputs(output)
-        if old and not (output.overwrite and all(map(Path.is_file, old))):
+        if (output.in_the_way() and not output.overwrite) or not all(map(Path.is_file, old)):
             return False
         if old and output.layers and is_held_open(target):
             return False
@@ -320,9 +327,9 @@ class Outputs:
 
 
 def _check_file(output: _Output) -> Path | None:
-    """Refuse a path that is no plain file. Return the first of its parts that exists."""
-    old = output.existing(output.target)
-    for part in old:
+    """Refuse a path that is no plain file. Return the first of its parts that is in the way."""
+    old = output.in_the_way()
+    for part in output.existing(output.target):
         if not part.is_file():
             kind = "a folder" if part.is_dir() else "not a plain file"
             raise OutputError(f"{part} is {kind}: give a file's name")

@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict
 from aerofield.datasets.images import find_images
 from aerofield.datasets.inputs import Data, LabelSource, as_names, label_paths
 from aerofield.datasets.read import find_splits, read_labelled_scenes
-from aerofield.errors import OutputError
+from aerofield.errors import OutputError, checks_keywords
 from aerofield.files import Outputs
 from aerofield.labels import LabelledScene, Labels
 from aerofield.patches.layout import PatchGrid
@@ -27,6 +27,7 @@ class TileSummary(TypedDict):
     kept: NotRequired[dict[str, str]]
 
 
+@checks_keywords
 def tile(
     data: Data,
     output: str | Path,

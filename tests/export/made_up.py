@@ -27,7 +27,7 @@ def made_up(scene, count, seed=0, **profile):
     return CanvasDetections(canvas, objects, zeros, zeros > 0, [shapely.box(0, 0, 64, 64)])
 
 
-def write(path, canvases, names=None, failed=()):
+def write(path, canvases, names=None, failed=(), overwrite=True):
     paths = [found.canvas.sources[0].path for found in canvases]
     names = dict(zip(paths, names or [f"{n}.tif" for n in range(len(paths))], strict=True))
     crs = canvases[0].canvas.crs
@@ -36,7 +36,7 @@ def write(path, canvases, names=None, failed=()):
         CoverageRow(names[scene], scene, footprint, 0.25, ["plane", "båt"])
         for scene, footprint in zip(paths, footprints, strict=True)
     ]
-    with Outputs(overwrite=True) as outputs:
+    with Outputs(overwrite) as outputs:
         reserve_detections(outputs, path)
         with DetectionWriter(outputs, path, LAYOUT, names, crs) as writer:
             for found in canvases:

@@ -124,7 +124,7 @@ def test_any_side_file_gives_a_record_or_one_line(tmp_path_factory, document):
     try:
         assert isinstance(read_record(path)[1], ScanRecord)
     except AerofieldError as error:
-        assert "out.csv.aerofield.json" in str(error)
+        assert "out.csv.aerofield" in str(error)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -136,6 +136,13 @@ def test_names_that_are_not_utf8_are_written(tmp_path, suffix):
         assert not write(path, [made_up(tmp_path / "a.tif", 2)], [f"{name}.tif"]).kept
     assert read(path).scene.tolist() == ["caf%E9.tif"] * 2
     assert read_record(path)[0].scene.tolist() == ["caf%E9.tif"]
+
+
+def test_the_side_file_of_a_deleted_result_is_not_in_the_way(tmp_path):
+    write(path := tmp_path / "out.csv", canvases := [made_up(tmp_path / "a.tif", 5)])
+    path.unlink()
+    outputs = write(path, canvases, overwrite=False)
+    assert (outputs.written, outputs.kept) == ([path], {})
 
 
 def test_a_corrected_geopackage_is_kept(tmp_path):
