@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from aerofield.scanning.api import scan, scan_to_file
     from aerofield.scanning.options import ScanOptions
     from aerofield.scanning.summary import ScanSummary
-    from aerofield.training.api import train
+    from aerofield.training.api import calibrate, train
     from aerofield.training.recipe import Recipe
 
 __all__ = [
@@ -52,6 +52,7 @@ __all__ = [
     "ScanOptions",
     "ScanSummary",
     "SceneError",
+    "calibrate",
     "count",
     "evaluate",
     "load_model",
@@ -76,6 +77,7 @@ _HOMES = {
     "Report": "reporting.api",
     "show": "reporting.notebook",
     "train": "training.api",
+    "calibrate": "training.api",
     "Recipe": "training.recipe",
     "evaluate": "evaluation.api",
     "tile": "patches.api",

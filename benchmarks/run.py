@@ -33,7 +33,8 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 LOADER = """
 import pathlib, sys, time, cv2
 from aerofield.models.modelfile import load_model
-from aerofield.training.data.batches import Batches, Recipe
+from aerofield.training.data.batches import Batches
+from aerofield.training.recipe import Recipe
 cv2.setNumThreads(0)
 batches = Batches(pathlib.Path(sys.argv[1]), load_model().spec, Recipe(wide_every=0), range(16), 0)
 batches[0]

@@ -17,7 +17,7 @@ from aerofield.cli.interrupt import INTERRUPTED, ending_soon_after_ctrl_c, say_s
 from aerofield.cli.report import report
 from aerofield.cli.scan import scan
 from aerofield.cli.tile import tile
-from aerofield.cli.train import train
+from aerofield.cli.train import calibrate, train
 from aerofield.errors import AerofieldError, options_as_flags
 
 
@@ -61,5 +61,5 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-for command in (scan, count, report, train, evaluate, tile, info, demo):
+for command in (scan, count, report, train, calibrate, evaluate, tile, info, demo):
     main.add_command(command)

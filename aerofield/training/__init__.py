@@ -1,1 +1,1 @@
-"""Packing imagery into shards, and the loop that trains on them."""
+"""Training a model: prepare the data, fit the network, calibrate its scores."""

@@ -1,4 +1,4 @@
-"""Orthogonalised momentum (Muon) for convolutions that feed a batch norm, AdamW for all else."""
+"""The optimisers: Muon for convolutions that feed a batch norm, and AdamW for all else."""
 
 import math
 from collections.abc import Iterable
@@ -13,14 +13,17 @@ from aerofield.net.wiring import trace_wiring
 from aerofield.training.recipe import Recipe
 
 MOMENTUM = 0.93
-NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.7750, 2.0315), 5
+"""The quintic iteration that Muon orthogonalises with."""
+ADAM_BETAS, WEIGHT_DECAY = (0.9, 0.99), 0.01
 
 
 class SphereMuon(torch.optim.Optimizer):
-    """Muon for weights that feed a batch norm, whose length means nothing and is held fixed.
+    """Muon (orthogonalised Nesterov momentum; Jordan et al., 2024) that keeps each weight's norm.
 
-    The learning rate is then the angle by which a weight turns in a step, whatever scale it was
-    pretrained at, and there is no weight decay to tune.
+    The norm of a weight that feeds a batch norm means nothing. With it held, the learning rate is
+    the angle by which the weight turns in a step, whatever scale it was pretrained at, and there
+    is no weight decay to tune. ``torch.optim.Muon`` does not do that, and takes only matrices.
     """
 
     def __init__(
@@ -30,6 +33,7 @@ class SphereMuon(torch.optim.Optimizer):
         self.dtype, self.pool = dtype, pool
 
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Update every weight, several at a time."""
         pairs = [(weight, group["lr"]) for group in self.param_groups for weight in group["params"]]
         list(self.pool.map(self._turn, *zip(*pairs, strict=True)))
 
@@ -46,11 +50,12 @@ class SphereMuon(torch.optim.Optimizer):
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:
+    """Bring a matrix's singular values near to 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return _orthogonalise(matrix.T).T
     a, b, c = NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(5):
+    for _ in range(NEWTON_SCHULZ_STEPS):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
     return matrix
@@ -59,9 +64,12 @@ def _orthogonalise(matrix: Tensor) -> Tensor:
 def make_optimizers(
     net: FieldNet, recipe: Recipe, dtype: torch.dtype, pool: Executor
 ) -> list[torch.optim.Optimizer]:
-    """Each parameter group carries its greatest learning rate as ``peak_lr``."""
+    """Share a network's weights out between Muon, which computes in ``dtype``, and AdamW.
+
+    Each parameter group carries its greatest learning rate as ``peak_lr``.
+    """
     normed = trace_wiring(net).norms
-    turning: list[dict[str, Any]] = []
+    muon_groups: list[dict[str, Any]] = []
     unnormed: list[dict[str, Any]] = []
     for parts, rate in (
         ([net.encoder], recipe.encoder_turn_rate),
@@ -74,7 +82,7 @@ def make_optimizers(
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.weight.requires_grad
         ]
         dense = [layer.weight for layer in layers if layer in normed and layer.groups == 1]
-        turning.append({"params": dense, "peak_lr": rate})
+        muon_groups.append({"params": dense, "peak_lr": rate})
         # With no batch norm to absorb it, AdamW's usual step wrecks a wide layer. Weights are about
         # 1 / sqrt(fan-in) in size, so this step turns them by about the rate, as Muon would.
         unnormed += [
@@ -82,12 +90,12 @@ def make_optimizers(
             for layer in layers
             if layer not in normed and layer not in net.readouts
         ]
-    taken = {id(weight) for group in turning + unnormed for weight in group["params"]}
+    taken = {id(weight) for group in muon_groups + unnormed for weight in group["params"]}
     rest = [
         weight for weight in net.parameters() if weight.requires_grad and id(weight) not in taken
     ]
     groups = [{"params": rest, "peak_lr": recipe.learning_rate}, *unnormed]
-    adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
-    if not any(group["params"] for group in turning):
+    adam = torch.optim.AdamW(groups, betas=ADAM_BETAS, weight_decay=WEIGHT_DECAY, fused=True)
+    if not any(group["params"] for group in muon_groups):
         return [adam]
-    return [SphereMuon(turning, dtype, pool), adam]
+    return [SphereMuon(muon_groups, dtype, pool), adam]

@@ -1,33 +1,52 @@
-"""The settings of a training run."""
+"""Recipes: the settings of a training run, their limits, and their TOML files."""
 
+import difflib
 import tomllib
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from aerofield.classes import ObjectClass
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic_core import to_json
+from typing_extensions import TypedDict  # pydantic cannot read typing's before Python 3.12
+
+from aerofield.class_names import class_key
+from aerofield.classes import DOTA_CLASSES, ObjectClass
 from aerofield.errors import OptionError, error_summary
 from aerofield.fields.layout import FieldLayout, SizeRange
+from aerofield.models.limits import MAX_LOUPE_VIEWS, MAX_PASSES, MAX_VIEWS, check_spec
 from aerofield.models.spec import ModelSpec, NetConfig, Pass
 from aerofield.rfa.choice import parse_rfa
-from aerofield.training.typed_tables import typed_fields
+
+IMAGENET = "imagenet"
+"""The base that is no model of ours: an encoder with ImageNet weights."""
+PAPERS_RFA = "ellipse,ransac,resize,restraint,best-class"
 
 WARM_UP_STEPS = 150
-STEADY_SHARE = 0.3
-EPOCHS = 20
-STEPS_AN_OBJECT = 1.5
-IMAGENET = "imagenet"
-PAPERS_RFA = "ellipse,ransac,resize,restraint,best-class"
-REDUCTIONS = (1, 2, 4, 8, 16, 32)
-SCAN_KEYS = ("passes", "views", "rfa", "gsd_range", "max_gsd")
+STEADY_FRACTION = 0.3
+"""The learning rate starts to fall after this fraction of the steps."""
+EPOCHS, STEPS_FROM_IMAGENET = 20, (500, 30_000)
+STEPS_PER_LABEL, STEPS_FROM_A_MODEL = 1.5, (400, 3_000)
+
+MAX_BATCH_PIXELS = 256 * 1024**2
+MAX_BYTES, MAX_DOTS = 100_000, 2_500
+"""Of a recipe's file. tomllib's memory grows with the square of a dotted key's length."""
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0, le=1000)]
+Emphasis = Annotated[float, Field(ge=0.001, le=1000)]
+Steps = Annotated[int, Field(ge=0, le=10_000_000)]
+Zoom = Annotated[float, Field(ge=0.02, le=16)]
+Metres = Annotated[float, Field(ge=0.0001, le=10_000)]
 
 
 @dataclass(frozen=True)
 class Fields:
-    """What the network says, whatever the classes are."""
+    """A recipe's ``[fields]``: what the network predicts, whatever the classes are."""
 
     bands: tuple[SizeRange, ...] = FieldLayout.bands
-    alpha: float = FieldLayout.alpha
+    alpha: Annotated[float, Field(gt=0, le=100)] = FieldLayout.alpha
     edges: bool = True
     """Without an Edge Field, the losses are the paper's."""
     softmax: bool = False
@@ -39,6 +58,7 @@ class Fields:
             raise OptionError("A recipe with softmax = true needs edges = false")
 
     def layout(self, classes: tuple[ObjectClass, ...]) -> FieldLayout:
+        """Lay these fields out for some classes."""
         if self.every_class_has_a_front:
             classes = tuple(replace(kind, has_front=True, is_round=False) for kind in classes)
         if self.direction_per_class or self.softmax:
@@ -47,160 +67,234 @@ class Fields:
         return FieldLayout(classes, self.bands, self.alpha, self.edges, self.softmax)
 
 
+class ScanTable(TypedDict, total=False):
+    """A recipe's ``[scan]``: the fields of the model's spec that say how it scans."""
+
+    passes: Annotated[tuple[Pass, ...], Field(min_length=1, max_length=MAX_PASSES)]
+    views: Annotated[int, Field(ge=1, le=MAX_VIEWS)]
+    rfa: str
+    gsd_range: tuple[Metres, Metres]
+    max_gsd: Metres
+
+
+SCAN_KEYS = tuple(ScanTable.__annotations__)
+
+
 @dataclass(frozen=True)
 class LoupeRecipe:
-    steps: int = 0
+    """A recipe's ``[loupe]``: how the second-stage refiner is trained, and what it looks at."""
+
+    steps: Steps = 0
     """0 keeps the base's loupe as it is."""
-    batch_size: int = 96
-    emphasis: dict[str, float] = field(default_factory=dict)
+    batch_size: Annotated[int, Field(ge=8, le=4096)] = 96
+    emphasis: dict[str, Emphasis] = field(default_factory=dict)
     classes: tuple[str, ...] = ()
-    views: int = 1
-
-    def __post_init__(self) -> None:
-        if self.steps < 0 or self.batch_size < 8 or self.views not in range(1, 5):
-            raise OptionError(
-                "A recipe's [loupe] takes steps of 0 or more, a batch_size of 8 or more, "
-                "and 1 to 4 views"
-            )
-
-    def check(self, layout: FieldLayout, base: ModelSpec | None) -> None:
-        if not layout.has_edges:
-            raise OptionError("A recipe with a [loupe] needs edges = true")
-        if unknown := sorted({*self.classes} - {*layout.names}):
-            raise OptionError(
-                f"The recipe's [loupe] names {', '.join(unknown)}, which the data lacks: "
-                f"choose among {', '.join(layout.names)}"
-            )
-        if not self.steps and not (base and base.loupe and base.layout == layout):
-            raise OptionError(
-                "The base has no loupe for these classes: give the [loupe] some steps"
-            )
+    views: Annotated[int, Field(ge=1, le=MAX_LOUPE_VIEWS)] = 1
 
 
+@with_config(ConfigDict(strict=True, extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 0
+    """The settings of a training run. The fields are the keys of a recipe's TOML file.
+
+    docs/training.md explains each, and gives its limits.
+
+    >>> Recipe(steps=2000, base="default", emphasis={"ship": 2}).batch_size
+    16
+    """
+
+    steps: Steps = 0
     """0 suits it to the amount of data."""
-    batch_size: int = 16
-    crop: int = 256
-    turn_rate: float = 0.007
-    encoder_turn_rate: float = 0.0035
-    learning_rate: float = 0.002
-    edge_weight: float = 0.8
-    direction_weight: float = 0.7
-    seed: int = 0
+    batch_size: Annotated[int, Field(ge=2, le=4096)] = 16
+    crop: Annotated[int, Field(ge=32, le=4096, multiple_of=32)] = 256
+    turn_rate: Fraction = 0.007
+    """Muon's learning rate: the radians by which a convolution's weights turn in a step."""
+    encoder_turn_rate: Fraction = 0.0035
+    learning_rate: Fraction = 0.002
+    """AdamW's, for the other weights."""
+    edge_weight: Weight = 0.8
+    direction_weight: Weight = 0.7
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     pretrained: bool = True
     """Start the encoder from its ImageNet weights, which are downloaded once."""
     licence: str = ""
-    thresholds: dict[str, float] = field(default_factory=dict)
+    thresholds: dict[str, Fraction] = field(default_factory=dict)
     net: NetConfig = field(default_factory=NetConfig)
     base: str = IMAGENET
     """A model to start from. Its network and fields then replace ``net`` and ``fields``."""
     only_encoder: bool = False
     """Take just the base's encoder, so that ``net`` and ``fields`` hold."""
-    subdivisions: int = 1
+    subdivisions: Annotated[int, Field(ge=1)] = 1
+    """Gradient accumulation: the parts of a batch that pass through the network apart."""
     keep_statistics: bool = False
-    """Leave the base's batch norms their statistics, which one scene would make far too narrow."""
-    centre_weight: float = 1.0
-    softmax_weight: float = 1.0
-    zoom: tuple[float, float] = (0.5, 1.4)
+    """Freeze the base's batch norm statistics, which one scene would make far too narrow."""
+    centre_weight: Weight = 1.0
+    softmax_weight: Weight = 1.0
+    zoom: tuple[Zoom, Zoom] = (0.5, 1.4)
     turns: bool = True
-    background_share: float = 0.17
-    emphasis: dict[str, float] = field(default_factory=dict)
+    background_share: Fraction = 0.17
+    emphasis: dict[str, Emphasis] = field(default_factory=dict)
     """How much more often than usual a class is the subject of a crop."""
-    wide_every: int = 3
-    """One step in this many has half the crops, half as wide again; 0 for none."""
+    wide_every: Steps = 3
+    """One step in this many has half as many crops, 1.5 times as wide; 0 for none."""
     fields: Fields = field(default_factory=Fields)
-    scan: dict[str, Any] = field(default_factory=dict)
-    """Any of SCAN_KEYS, for the model file."""
+    scan: ScanTable = field(default_factory=lambda: ScanTable())
     loupe: LoupeRecipe | None = None
 
-    def __post_init__(self) -> None:
-        if self.steps < 0 or self.batch_size < 2 or self.crop < 32 or self.crop % 32:
-            raise OptionError(
-                "A recipe needs steps of 0 or more, a batch_size of 2 or more, "
-                "and a crop that is a multiple of 32"
-            )
-        if not 1 <= self.subdivisions <= self.batch_size or not 0 < self.zoom[0] <= self.zoom[1]:
-            raise OptionError(
-                "A recipe needs subdivisions from 1 to the batch_size, and zoom = [least, most]"
-            )
-        if not all(0 <= least <= 1 for least in self.thresholds.values()):
-            raise OptionError("A recipe's [thresholds] takes scores from 0 to 1")
-        emphases = [self.emphasis, self.loupe.emphasis if self.loupe else {}]
-        if not all(share > 0 for emphasis in emphases for share in emphasis.values()):
-            raise OptionError("A recipe's [emphasis] takes numbers above 0")
-        if self.scan.keys() - SCAN_KEYS or self.scan.get("views", 1) not in range(1, 9):
-            raise OptionError(f"A recipe's [scan] takes {', '.join(SCAN_KEYS)}; 1 to 8 views")
-
-        scales = [
-            *(passes := self.scan.get("passes", [Pass(1)])),
-            *(p.cue for p in passes if p.cue),
-        ]
-        if passes[0].reduction != 1 or any(s.reduction not in REDUCTIONS for s in scales):
-            raise OptionError(f"A recipe's passes start at reduction 1, and take {REDUCTIONS}")
-
     def rate_factor(self, step: int) -> float:
-        """Warm up, hold, then fall in a straight line to nothing."""
-        remaining = (self.steps - step) / (self.steps * (1 - STEADY_SHARE))
+        """The learning rate at a step, over its peak: warm up, hold, then fall linearly to 0."""
+        remaining = (self.steps - step) / (self.steps * (1 - STEADY_FRACTION))
         return min((step + 1) / min(WARM_UP_STEPS, self.steps / 10), 1, remaining)
 
     def steps_for(self, megapixels: float, objects: int) -> int:
-        """Enough to see the imagery about EPOCHS times; from a model, enough for the labels."""
-        if self.base != IMAGENET:
-            return min(max(round(STEPS_AN_OBJECT * objects), 400), 3_000)
-        steps = round(EPOCHS * megapixels * 1e6 / (self.batch_size * self.crop**2))
-        return min(max(steps, 500), 30_000)
+        """The default number of steps: EPOCHS of the imagery; from a model, by the labels."""
+        if self.base == IMAGENET:
+            steps = EPOCHS * megapixels * 1e6 / (self.batch_size * self.crop**2)
+            least, most = STEPS_FROM_IMAGENET
+        else:
+            steps, (least, most) = STEPS_PER_LABEL * objects, STEPS_FROM_A_MODEL
+        return min(max(round(steps), least), most)
 
     def model_spec(self, classes: tuple[ObjectClass, ...], base: ModelSpec | None) -> ModelSpec:
-        """The network and its fields. How it scans is ``scan``'s to say, or the labels'."""
+        """The network and its fields, before ``scan`` or the labels say how it scans."""
         if base and not self.only_encoder:
             scan = {key: getattr(base, key) for key in SCAN_KEYS}
-            spec = ModelSpec(replace(base.layout, classes=classes), base.net, **scan)
-        else:
-            spec = ModelSpec(self.fields.layout(classes), self.net)
-            if not self.fields.edges:  # a coarse pass would take a row of cars for one object
-                spec = replace(spec, rfa=PAPERS_RFA, passes=(Pass(1),))
-        parse_rfa(self.scan.get("rfa", spec.rfa), spec.layout)
-        return spec
+            return ModelSpec(replace(base.layout, classes=classes), base.net, **scan)
+        spec = ModelSpec(self.fields.layout(classes), self.net)
+        if self.fields.edges:
+            return spec
+        # With no votes, a coarse pass would take a row of cars for one object.
+        return replace(spec, rfa=PAPERS_RFA, passes=(Pass(1),))
+
+    def for_layout(self, layout: FieldLayout) -> "Recipe":
+        """Check the recipe against a model's fields, and spell its classes as the model does."""
+
+        def spelt(names: Iterable[str], place: str) -> tuple[str, ...]:
+            return tuple(_spell(name, layout.names, place) for name in names)
+
+        def by_class(table: Mapping[str, float], place: str) -> dict[str, float]:
+            return dict(zip(spelt(table, place), table.values(), strict=True))
+
+        scan, loupe = self.scan.copy(), self.loupe
+        if "rfa" in scan:
+            parse_rfa(scan["rfa"], layout)
+        if "passes" in scan:
+            scan["passes"] = tuple(
+                replace(p, cue=p.cue and replace(p.cue, classes=spelt(p.cue.classes, "cue")))
+                for p in scan["passes"]
+            )
+        if loupe:
+            if not layout.has_edges:
+                raise OptionError("A recipe with a [loupe] needs edges = true")
+            emphasis = by_class(loupe.emphasis, "[loupe.emphasis]")
+            loupe = replace(loupe, classes=spelt(loupe.classes, "[loupe]"), emphasis=emphasis)
+        return replace(
+            self,
+            thresholds=by_class(self.thresholds, "[thresholds]"),
+            emphasis=by_class(self.emphasis, "[emphasis]"),
+            scan=scan,
+            loupe=loupe,
+        )
+
+
+def _spell(name: str, classes: Sequence[str], place: str) -> str:
+    known = {class_key(own): own for own in classes}
+    if (key := class_key(name)) in known:
+        return known[key]
+    near = difflib.get_close_matches(key, known, n=1)
+    remedy = f"did you mean {known[near[0]]}?" if near else f"choose among {', '.join(classes)}"
+    raise OptionError(f"The recipe's {place} names {name!r}, which is not a class here: {remedy}")
 
 
 def choose_recipe(
     given: str | Path | Recipe | None,
-    base: str | Path | None,
-    steps: int | None,
-    has_drawn_labels: bool,
+    base: str | Path | None = None,
+    steps: int | None = None,
+    has_vector_labels: bool = False,
 ) -> Recipe:
-    start = str(base or ("default" if has_drawn_labels else IMAGENET))
+    """Settle a run's recipe: the defaults, then the file or Recipe, then ``base`` and ``steps``."""
+    start = str(base or ("default" if has_vector_labels else IMAGENET))
     if isinstance(given, str | Path):
-        given = read_recipe(Path(given), start, has_drawn_labels)
-    recipe = given or default_recipe(start, has_drawn_labels)
-    return replace(
-        recipe, base=str(base or recipe.base), steps=recipe.steps if steps is None else steps
-    )
+        given = read_recipe(Path(given), start, has_vector_labels)
+    recipe = given or default_recipe(start, has_vector_labels)
+    steps = recipe.steps if steps is None else steps
+    return _validate(asdict(recipe) | {"base": str(base or recipe.base), "steps": steps})
 
 
-def default_recipe(base: str, has_drawn_labels: bool) -> Recipe:
-    """Drawn labels are few and of one scale, and a trained model needs only a gentle push."""
+def default_recipe(base: str, has_vector_labels: bool) -> Recipe:
+    """The defaults for a run.
+
+    Labels drawn in a GIS are few and of one scale, and a trained model needs only a gentle push.
+    """
     recipe = Recipe(base=base)
-    if has_drawn_labels:
+    if has_vector_labels:
         recipe = replace(recipe, zoom=(0.75, 1.33), background_share=0.3, wide_every=0)
     if base != IMAGENET:
         recipe = replace(recipe, turn_rate=0.003, encoder_turn_rate=0.0015)
-        recipe = replace(recipe, keep_statistics=has_drawn_labels)
+        recipe = replace(recipe, keep_statistics=has_vector_labels)
     return recipe
 
 
-def read_recipe(path: Path, base: str = IMAGENET, has_drawn_labels: bool = False) -> Recipe:
-    """``base`` is used if the file names none."""
+def read_recipe(path: Path, base: str = IMAGENET, has_vector_labels: bool = False) -> Recipe:
+    """Read a TOML file over the defaults. ``base`` is used if the file names none."""
+    name = f"the recipe {path}"
     try:
-        table = typed_fields(tomllib.loads(path.read_text(encoding="utf-8-sig")), Recipe)
-        scan = table.pop("scan", {})
-        known = {key: value for key, value in scan.items() if key in SCAN_KEYS}
-        defaults = default_recipe(table.get("base", base), has_drawn_labels)
-        return replace(defaults, **table, scan=scan | typed_fields(known, ModelSpec, "scan."))
-    except (OSError, ValueError, TypeError, IndexError) as error:
-        raise OptionError(
-            f"Cannot use the recipe {path} ({error_summary(error)}): "
-            "see docs/training.md for its keys"
-        ) from error
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES or content.count(b".") > MAX_DOTS:
+            raise ValueError(f"it has over {MAX_BYTES:,} bytes or {MAX_DOTS:,} dots")
+        table = tomllib.loads(content.decode("utf-8-sig"))
+        defaults = default_recipe(table.get("base", base), has_vector_labels)
+        return _validate(asdict(defaults) | table, name)
+    except (OSError, ValueError, RecursionError) as error:
+        raise _refusal(name, error_summary(error)) from error
+
+
+def _validate(table: dict[str, Any], name: str = "the recipe") -> Recipe:
+    try:
+        # As JSON, strict mode takes lists for tuples and tables for dataclasses, and no more.
+        recipe = _ADAPTER.validate_json(to_json(table, fallback=_as_plain))
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        is_unknown = first["type"] in ("unexpected_keyword_argument", "extra_forbidden")
+        cause = f"there is no key {key}" if is_unknown else f"{key}: {first['msg'].lower()}"
+        raise _refusal(name, " ".join(cause.split())) from None
+    if conflict := _find_conflict(recipe):
+        raise _refusal(name, conflict)
+    try:
+        check_spec(ModelSpec(recipe.fields.layout(DOTA_CLASSES), recipe.net, **recipe.scan))
+    except ValueError as error:
+        raise _refusal(name, str(error)) from None
+    return recipe
+
+
+_ADAPTER = TypeAdapter(Recipe)
+
+
+def _as_plain(value: Any) -> object:
+    """NumPy's numbers and arrays as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
+
+
+def _find_conflict(recipe: Recipe) -> str | None:
+    """Say which rule between several values a recipe breaks, if any."""
+    passes = recipe.scan.get("passes", (Pass(1),))
+    finest, coarsest = recipe.scan.get("gsd_range", (0, 0))
+    rules = {
+        "subdivisions is over batch_size": recipe.subdivisions > recipe.batch_size,
+        f"a batch has over {MAX_BATCH_PIXELS:,} pixels": (
+            recipe.batch_size * recipe.crop**2 > MAX_BATCH_PIXELS
+        ),
+        "zoom must be [least, most]": recipe.zoom[0] > recipe.zoom[1],
+        "scan.gsd_range must be [finest, coarsest]": finest > coarsest,
+        "scan.passes must start at reduction 1": passes[0].reduction != 1,
+        "a pass's min_length is over its max_length": any(
+            p.max_length and p.min_length > p.max_length for p in passes
+        ),
+    }
+    return next((rule for rule, is_broken in rules.items() if is_broken), None)
+
+
+def _refusal(name: str, cause: str) -> OptionError:
+    return OptionError(f"Cannot use {name} ({cause}): see docs/training.md for its keys and limits")

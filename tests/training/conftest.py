@@ -4,7 +4,9 @@ import pytest
 
 import aerofield
 from aerofield.boxes import to_quads
+from aerofield.training.recipe import LoupeRecipe
 from tests.helpers import write_raster
+from tests.training.ships import TORCH, quick
 
 
 @pytest.fixture(scope="package")
@@ -35,3 +37,11 @@ def shards(data, tmp_path_factory):
     return aerofield.train(
         data, tmp_path_factory.mktemp("packed") / "m.safetensors", pack_only=True
     )
+
+
+@pytest.fixture(scope="package")
+def hasty(data, tmp_path_factory):
+    """A briefly trained model with a loupe."""
+    recipe = quick(150, loupe=LoupeRecipe(steps=150, batch_size=16))
+    path = tmp_path_factory.mktemp("hasty") / "m.safetensors"
+    return aerofield.train(data, path, recipe=recipe, device=TORCH)

@@ -1,14 +1,18 @@
 """A recipe that learns the drawn ships of conftest.py in seconds."""
 
+from dataclasses import replace
+
 from aerofield.models.spec import NetConfig
 from aerofield.training.recipe import Recipe
 
-SMALL = NetConfig(widths=(16, 16, 16, 16), depths=(1, 1, 1, 1), head_widths=(16, 16, 16))
+TORCH = "torch-cpu"
+"""A device that needs no model to be compiled."""
+SMALL = NetConfig("test_resnet", (16, 16, 16, 16), depths=(1, 1, 1, 1), head_widths=(16, 16, 16))
 
 
-def quick(steps):
-    return Recipe(
-        steps,
+def quick(steps, **changes):
+    recipe = Recipe(
+        steps=steps,
         batch_size=8,
         crop=64,
         turn_rate=0.02,
@@ -18,3 +22,4 @@ def quick(steps):
         wide_every=0,
         net=SMALL,
     )
+    return replace(recipe, **changes)

@@ -16,20 +16,18 @@ from aerofield.datasets.vector import mark_upright
 from aerofield.demo.scene import CRS, GSD, NORTH, WEST
 from aerofield.fields.layout import FieldLayout
 from aerofield.labels import Flag, LabelledScene, Labels
-from aerofield.models.calibration import logit, sigmoid
 from aerofield.models.modelfile import load_model
 from aerofield.models.spec import ModelSpec
 from aerofield.net.fieldnet import build_net
-from aerofield.tiling.raster.source import ReadOptions
-from aerofield.training.calibrating import fit_platt
 from aerofield.training.data import packing, sampling
-from aerofield.training.data.plan import DataSources, plan_data
+from aerofield.training.data.plan import infer_classes, infer_gsd, plan_data
 from aerofield.training.data.sampling import CropSampler
 from aerofield.training.data.shards import Shards
-from aerofield.training.data.suiting import infer_classes, infer_gsd
+from aerofield.training.data.sources import DataSources
 from aerofield.training.init_weights import init_weights
 from aerofield.training.recipe import Recipe, default_recipe
 from tests.helpers import ROOT, refusal, run
+from tests.training.ships import TORCH
 from tests.training.tents import SIDE, draw_camp, western
 
 BRIEF = "batch_size = 8\ncrop = 96\nlearning_rate = 0.006\nsteps = {}"
@@ -44,15 +42,16 @@ def camp(tmp_path_factory):
     return folder, labels
 
 
-def lessons_of(scene, labels, aoi=None):
-    asked = DataSources([str(scene)], labels, None, None, aoi, ReadOptions())
+def split_of(scene, labels, aoi=None):
+    asked = DataSources([str(scene)], labels, aoi=aoi)
     return plan_data(asked, default_recipe("default", True), load_model().spec)
 
 
 def test_the_manuals_walk_through(camp, monkeypatch):
     monkeypatch.chdir(camp[0])
-    manual = (ROOT / "docs" / "teaching.md").read_text()
-    first, scan, again, judge = map(shlex.split, re.findall(r"^aerofield (.*)$", manual, re.M))
+    manual = (ROOT / "docs" / "fine-tuning.md").read_text()
+    commands = re.findall(r"^aerofield (.*)$", manual, re.M)[:4]
+    first, scan, again, judge = ([*shlex.split(line), "--device", TORCH] for line in commands)
     (camp[0] / "first.toml").write_text(BRIEF.format(110))
     (camp[0] / "again.toml").write_text(BRIEF.format(25))
 
@@ -73,14 +72,16 @@ def test_the_manuals_walk_through(camp, monkeypatch):
     drawn_in.to_file("found.gpkg", layer="detections", mode="a")
     assert run(*again, "--recipe", "again.toml", "-q").exit_code == 0
     assert run(*judge, "-q").exit_code == 0
-    scores = aerofield.evaluate("other.tif", "better.safetensors", labels="other.gpkg")
+    scores = aerofield.evaluate(
+        "other.tif", "better.safetensors", labels="other.gpkg", device=TORCH
+    )
     assert scores["map50"] > 80
     assert scores["heading_median_deg"] < 20
 
 
 def test_only_ground_near_the_labels_is_used_and_a_fifth_is_held_out(camp):
-    lessons = lessons_of(camp[0] / "scene.tif", camp[0] / "boats.gpkg")
-    (learnt,), (held,) = lessons.train, lessons.held_out
+    split = split_of(camp[0] / "scene.tif", camp[0] / "boats.gpkg")
+    (learnt,), (held,) = split.train, split.val
     assert (learnt.area | held.area).bounds[2] < 0.55 * SIDE
     assert (learnt.area & held.area).area < 0.01 * held.area.area
     is_taught, is_scored = (scene.labels.flags != Flag.CUT for scene in (learnt, held))
@@ -91,22 +92,22 @@ def test_only_ground_near_the_labels_is_used_and_a_fifth_is_held_out(camp):
 def test_labels_of_another_date_say_nothing_of_this_ones_ground(camp, tmp_path):
     camp[1].assign(scene="scene.tif").to_file(tmp_path / "tents.gpkg")
     scenes = [str(camp[0] / name) for name in ("scene.tif", "other.tif")]
-    asked = DataSources(scenes, tmp_path / "tents.gpkg", None, None, None, ReadOptions())
-    lessons = plan_data(asked, Recipe(), None)
-    assert {scene.image.name for scene in lessons.train + lessons.held_out} == {"scene.tif"}
+    asked = DataSources(scenes, tmp_path / "tents.gpkg")
+    split = plan_data(asked, Recipe(), None)
+    assert {scene.image.name for scene in split.train + split.val} == {"scene.tif"}
 
 
 def test_an_aoi_marks_the_ground_exactly(camp):
     aoi = geopandas.GeoSeries([shapely.box(WEST, NORTH - 100, WEST + 150, NORTH)], crs=CRS)
-    lessons = lessons_of(camp[0] / "scene.tif", camp[0] / "boats.gpkg", aoi.to_crs(4326))
-    used = shapely.union_all([scene.area for scene in (*lessons.train, *lessons.held_out)])
+    split = split_of(camp[0] / "scene.tif", camp[0] / "boats.gpkg", aoi.to_crs(4326))
+    used = shapely.union_all([scene.area for scene in (*split.train, *split.val)])
     assert used.bounds == pytest.approx((0, 0, 150 / GSD, 100 / GSD), abs=1)
 
 
 def test_a_few_labels_are_all_learnt_from(camp, tmp_path, caplog):
     camp[1][:6].to_file(tmp_path / "few.geojson")
-    lessons = lessons_of(camp[0] / "scene.tif", tmp_path / "few.geojson")
-    assert not lessons.held_out
+    split = split_of(camp[0] / "scene.tif", tmp_path / "few.geojson")
+    assert not split.val
     assert "Nothing is held out" in caplog.text
 
 
@@ -122,13 +123,14 @@ def test_unlabelled_tents_are_never_taught_as_background(camp, tmp_path, monkeyp
         pack_only=True,
     )  # fmt: skip
     shards, rng = Shards(folder), np.random.default_rng(0)
-    assert len(list(folder.iterdir())) > len(shards.truths) == 1
+    assert len(list(folder.glob("shard-*"))) > len(shards.scenes) == 1
     sampler, strays, yellow = CropSampler(shards, shards.spec, Recipe()), 0, 0
     for crop in (sampler.draw(rng, 128) for _ in range(30)):
         rows, cols = np.nonzero((crop.rgb[2::4, 2::4, 0] > 200) & crop.is_known)
         labelled = shapely.union_all(shapely.polygons(to_quads(crop.objects.boxes))).buffer(2)
         strays += np.sum(~shapely.contains_xy(labelled, cols * 4 + 2.5, rows * 4 + 2.5))
         yellow += len(rows)
+    assert yellow > 500
     assert strays < 0.05 * yellow
 
 
@@ -163,21 +165,24 @@ def test_a_known_class_starts_as_its_base_knew_it():
     ship = base.spec.layout.names.index("ship")
     spec = recipe.model_spec((ObjectClass("new"), base.spec.layout.classes[ship]), base.spec)
     tiles = torch.randint(255, (1, 64, 64, 3), generator=torch.Generator().manual_seed(0))
-    ours, theirs = init_weights(spec, recipe, False).eval()(tiles)[0], build_net(base)(tiles)[0]
+    ours, theirs = init_weights(spec, recipe, base).eval()(tiles)[0], build_net(base)(tiles)[0]
     torch.testing.assert_close(ours[..., 1] * base.spec.sharpening, theirs[..., ship])
     torch.testing.assert_close(ours[..., 2:], theirs[..., 15:26])
-
-
-@given(st.floats(0.6, 3), st.floats(-2, 2))
-def test_calibration_finds_how_often_a_score_is_right(slope, intercept):
-    rng = np.random.default_rng(0)
-    said = rng.uniform(0.05, 0.95, 5000)
-    is_right = rng.random(len(said)) < sigmoid(slope * logit(said) + intercept)
-    lines = fit_platt(np.full(len(said), "a"), said, is_right)
-    assert lines["a"] == pytest.approx([slope, intercept], abs=0.25)
 
 
 def test_an_earlier_report_is_not_replaced_unasked(camp, tmp_path):
     (tmp_path / "m.training.gpkg").write_text("mine")
     arguments = camp[0] / "scene.tif", "--labels", camp[0] / "boats.gpkg"
     assert "--overwrite" in refusal("train", *arguments, "-o", tmp_path / "m.safetensors")
+
+
+def test_labels_may_be_a_geodataframe(camp, tmp_path):
+    from_file, from_frame = (
+        Shards(aerofield.train(camp[0] / "scene.tif", tmp_path / name, labels=own, pack_only=True))
+        for name, own in (
+            ("a.safetensors", camp[0] / "boats.gpkg"),
+            ("b.safetensors", western(camp[1], 0.45)),
+        )
+    )
+    assert from_frame.count_positives() > 30
+    assert from_frame.fingerprint() == from_file.fingerprint()

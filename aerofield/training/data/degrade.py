@@ -2,9 +2,8 @@
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-Rgb = NDArray[np.uint8]
+from aerofield.training.data.augment import Rgb
 
 SHADOW_PROBABILITY = 0.25
 SHADOW_BRIGHTNESS = (0.22, 0.65)

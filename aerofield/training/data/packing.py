@@ -1,6 +1,7 @@
 """Packing labelled scenes into shards, through the same reader that scans."""
 
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
@@ -9,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from tqdm import tqdm
 
 from aerofield.boxes import LENGTH, WIDTH, from_quads
 from aerofield.datasets.areas import clip_to_labelled_area
+from aerofield.files import digest, file_signature, staging_dir
 from aerofield.labels import LabelledScene
 from aerofield.models.spec import ModelSpec
 from aerofield.parallel import map_ahead, usable_cores
@@ -21,6 +22,7 @@ from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.raster.gdal import block_cache
 from aerofield.tiling.raster.source import Source
 from aerofield.tiling.reader import Reader
+from aerofield.training.data.plan import DataSplit
 from aerofield.training.data.shards import (
     BLOCK,
     REDUCTIONS,
@@ -29,32 +31,58 @@ from aerofield.training.data.shards import (
     PackedSheet,
     SceneAnnotations,
     encode_block,
+    matches_checksums,
     write_shard,
 )
+from aerofield.training.progress import progress_bar
 
 SHEET = 2 * BLOCK * max(REDUCTIONS)
-"""Read at every reduction before moving on, while its pixels are cached."""
+"""A square of this side is read at every reduction in turn, while its pixels are cached."""
 
 
 class Sheet(NamedTuple):
+    """A part of a scene to pack. Only a scene's first has its annotations."""
+
     canvas: Canvas
     span: PixelBounds
-    truth: SceneAnnotations | None
+    annotations: SceneAnnotations | None
 
 
-def pack(
-    scenes: Sequence[LabelledScene],
-    sources: Sequence[Source],
-    spec: ModelSpec,
-    folder: Path,
-    progress: bool,
-) -> None:
-    cores, shards, size = usable_cores(), 0, 0
-    sheets = [sheet for pair in zip(scenes, sources, strict=True) for sheet in _sheets(*pair, spec)]
+def shards_key(split: DataSplit) -> str:
+    """Hash everything that the shards depend on: the spec, the pixels and the labels."""
+    scenes = [
+        digest(
+            source,
+            file_signature(scene.image),
+            sorted(scene.labelled_classes or ()),
+            scene.upright,
+            scene.area and scene.area.wkb,
+            [column.tobytes() for column in vars(scene.labels).values()],
+        )
+        for scene, source in zip(split.train, split.sources, strict=True)
+    ]
+    return digest(split.spec, scenes)[:12]
+
+
+def pack_once(split: DataSplit, folder: Path, progress: bool) -> Path:
+    """Pack the training scenes into ``folder`` and return it, unless it holds them undamaged."""
+    if not matches_checksums(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+        with staging_dir(folder) as draft:
+            draft.mkdir()
+            _pack(split, draft, progress)
+            draft.rename(folder)
+    return folder
+
+
+def _pack(split: DataSplit, folder: Path, progress: bool) -> None:
+    cores, shards, size, spec = usable_cores(), 0, 0, split.spec
+    pairs = zip(split.train, split.sources, strict=True)
+    sheets = [sheet for scene, source in pairs for sheet in _sheets(scene, source, spec)]
     waiting: list[PackedSheet] = []
     with block_cache(), closing(Reader(REDUCTIONS)) as reader, ThreadPoolExecutor(cores) as pool:
         packed = map_ahead(pool, partial(_pack_sheet, reader), sheets, 2 * cores)
-        bar = tqdm(packed, "Packing", len(sheets), unit="sheet", disable=not progress)
+        bar = progress_bar(packed, "Packing", "sheet", len(sheets), progress)
         for number, sheet in enumerate(bar, start=1):
             waiting.append(sheet)
             size += sum(map(len, sheet.blocks.values()))
@@ -65,10 +93,9 @@ def pack(
 
 def _sheets(scene: LabelledScene, source: Source, spec: ModelSpec) -> Iterator[Sheet]:
     canvas = clip_to_labelled_area(plan_canvas([source], spec.gsd_range), scene)
-    for number, span in enumerate(
-        canvas.filter_nonempty(PixelBounds.of(canvas.shape).blocks(SHEET))
-    ):
-        yield Sheet(canvas, span, None if number else _truth(scene, canvas, spec.layout.names))
+    spans = canvas.filter_nonempty(PixelBounds.of(canvas.shape).blocks(SHEET))
+    for number, span in enumerate(spans):
+        yield Sheet(canvas, span, None if number else _annotate(scene, canvas, spec.layout.names))
 
 
 def _pack_sheet(reader: Reader, sheet: Sheet) -> PackedSheet:
@@ -78,10 +105,11 @@ def _pack_sheet(reader: Reader, sheet: Sheet) -> PackedSheet:
             span = PixelBounds(*(edge // reduction for edge in block))
             if (rgb := reader.read(canvas, span, reduction)).any():
                 blocks[reduction, span.top // BLOCK, span.left // BLOCK] = encode_block(rgb)
-    return PackedSheet(sheet.truth, blocks)
+    return PackedSheet(sheet.annotations, blocks)
 
 
-def _truth(scene: LabelledScene, canvas: Canvas, class_names: list[str]) -> SceneAnnotations:
+def _annotate(scene: LabelledScene, canvas: Canvas, class_names: list[str]) -> SceneAnnotations:
+    """Move a scene's labels into the canvas's pixels, dropping those under a pixel wide."""
     labels, numbers = scene.labels, {name: number for number, name in enumerate(class_names)}
     boxes = from_quads(canvas.from_source(labels.quads, canvas.sources[0]))
     class_ids = np.array([numbers[name] for name in labels.names.tolist()], np.int64)

@@ -1,4 +1,4 @@
-"""What the network should say about a batch of crops, and how much each cell counts."""
+"""Target assignment: the fields that a batch of crops should give, and each cell's loss weight."""
 
 from collections.abc import Sequence
 
@@ -14,28 +14,48 @@ from aerofield.training.data.sampling import KNOWN_STRIDE, Crop
 from aerofield.training.data.shards import Annotations
 
 MIN_LENGTH = 7
-"""Shorter objects are neither taught nor held against the network."""
-EXCUSED_STRETCH = 1.15
-"""This near a band's limit, the network cannot tell which side of it an object is on."""
-VOTING_STRETCH = 1.8
-"""This far outside a band objects still vote, so that a stray peak gives the right box."""
+"""In pixels. Shorter objects are ignored: neither positives nor background."""
+IGNORED_MARGIN = 1.15
+"""Objects within this factor outside a stride's size range are ignored there: the network cannot
+tell which side of the limit they are on."""
+VOTING_MARGIN = 1.8
+"""Within this factor outside it objects still vote, so that a stray peak gives the right box."""
+OUT_OF_RANGE_WEIGHT = 0.3
+"""The weight of those votes."""
 MIN_VOTER_HEIGHT = 0.15
+"""Cells lower in the Center Field than this hardly count in a scan, and get no box loss."""
 MEAN_HEIGHT = 0.37
-TYPICAL_CELLS = 24
-VOTING_CROWD, CENTRE_CROWD = 8, 40
+"""The Center Field's mean over an ellipse. Dividing by it gives each object's votes a sum of 1."""
+TYPICAL_CELLS, AREA_WEIGHT_RANGE = 24, (0.3, 1.5)
+"""An object that covers more cells than this gets less weight in each, so it does not dominate."""
+VOTING_CROWD, CENTRE_CROWD, CROWD_POWER = 8, 40, 0.4
+"""Past so many objects of a class in one crop, their weight falls with this power of the count."""
+RARITY_POWER, CLASS_WEIGHT_RANGE = 0.2, (0.9, 1.5)
+"""Class weights are mild, since the sampler balances the classes already."""
+NO_HEADING_WEIGHT = 0.9
+"""Labels flagged as having no heading were made from outlines, and fit a little less well."""
+LEGIBLE_SIZE, LEGIBILITY_RANGE = 16, (0.6, 4)
+"""The Direction loss grows with size in pixels, or small objects, whose fronts are often a guess,
+would drown out a plane's."""
 
 
 def class_weights(counts: Floats) -> Floats:
-    return np.clip((np.median(counts[counts > 0]) / np.maximum(counts, 1)) ** 0.2, 0.9, 1.5)
+    """Turn each class's count of objects into its loss weight, greater for a rare one."""
+    rarity = np.median(counts[counts > 0]) / np.maximum(counts, 1)
+    return np.clip(rarity**RARITY_POWER, *CLASS_WEIGHT_RANGE)
 
 
 def _damping(counts: Floats, crowd: int) -> Floats:
-    return (crowd / np.maximum(counts, crowd)) ** 0.4
+    return (crowd / np.maximum(counts, crowd)) ** CROWD_POWER
 
 
 def make_target(
     crops: Sequence[Crop], layout: FieldLayout, band: SizeRange, weights: Floats, aspects: Floats
 ) -> Target:
+    """Paint the target of some crops at one stride.
+
+    ``weights`` and ``aspects`` are per class: its loss weight, and its usual length over width.
+    """
     painter = _Painter(crops, layout, band, weights, aspects)
     step = band.stride // KNOWN_STRIDE
     is_known = np.array([crop.is_known[step // 2 :: step, step // 2 :: step] for crop in crops])
@@ -88,11 +108,11 @@ class _Painter:
         )
         self.area = np.pi / 4 * (sizes(self.cores) / band.stride) ** 2
         self.is_clear = (objects.flags != Flag.CUT) & (long_sides(objects.boxes) >= MIN_LENGTH)
-        trust = np.where(objects.flags == Flag.NO_HEADING, 0.9, 1)
+        trust = np.where(objects.flags == Flag.NO_HEADING, NO_HEADING_WEIGHT, 1)
         self.importance = weights[objects.class_ids] * trust
 
-    def _near_band(self, stretch: float) -> Bools:
-        low, high = self.band.min_size / stretch, (self.band.max_size or np.inf) * stretch
+    def _in_range(self, margin: float) -> Bools:
+        low, high = self.band.min_size / margin, (self.band.max_size or np.inf) * margin
         return (self.size >= low) & (self.size < high)
 
     def _paint(self, boxes: Floats, chosen: Bools, planes: Ints) -> tuple[Strokes, Ints, Ints]:
@@ -109,43 +129,44 @@ class _Painter:
         )
 
     def centres(self, weights: Floats) -> tuple[Floats, Floats]:
-        """``weights`` are those of the background, and are painted over."""
-        class_ids, is_taught = self.objects.class_ids, self._near_band(1) & self.is_clear
-        is_excused = self._near_band(EXCUSED_STRETCH) & ~is_taught
-        is_excused |= self._near_band(VOTING_STRETCH) & self.is_envelope
-        _, owners, cells = self._paint(self.objects.boxes, is_excused, class_ids)
+        """Return the Center Fields and their weights, both (cells, classes).
+
+        ``weights`` are those of the background, and are painted over.
+        """
+        class_ids, is_positive = self.objects.class_ids, self._in_range(1) & self.is_clear
+        is_ignored = self._in_range(IGNORED_MARGIN) & ~is_positive
+        is_ignored |= self._in_range(VOTING_MARGIN) & self.is_envelope
+        _, owners, cells = self._paint(self.objects.boxes, is_ignored, class_ids)
         weights[cells, class_ids[owners]] = 0
-        painted, owners, cells = self._paint(self.cores, is_taught, class_ids)
+        painted, owners, cells = self._paint(self.cores, is_positive, class_ids)
         heights = np.zeros_like(weights)
         heights[cells, class_ids[owners]] = painted.heights(self.layout.alpha)
-        evened = self.importance * np.clip((TYPICAL_CELLS / self.area) ** 0.5, 0.3, 1.5)
-        weights[cells, class_ids[owners]] = evened[owners]
+        balanced = self.importance * np.clip((TYPICAL_CELLS / self.area) ** 0.5, *AREA_WEIGHT_RANGE)
+        weights[cells, class_ids[owners]] = balanced[owners]
         # A car park's whole field is damped, background too, or it would drown out a lone bridge.
         per_crop = weights.reshape(-1, self.side**2, weights.shape[1])
         counts = np.zeros_like(per_crop[:, 0])
-        np.add.at(counts, (self.images[is_taught], class_ids[is_taught]), 1)
+        np.add.at(counts, (self.images[is_positive], class_ids[is_positive]), 1)
         per_crop *= _damping(counts, CENTRE_CROWD)[:, None]
         return heights, weights
 
     def votes(self) -> tuple[Ints, Ints, Floats, Floats, Floats, Bools]:
-        class_ids, is_voting = (
-            self.objects.class_ids,
-            self._near_band(VOTING_STRETCH) & self.is_clear,
-        )
+        """Return each voter's cell, class, votes, Edge and Direction weights, and is_envelope."""
+        class_ids, is_voting = self.objects.class_ids, self._in_range(VOTING_MARGIN) & self.is_clear
         painted, owners, cells = self._paint(self.cores, is_voting, self.layout.groups[class_ids])
         heights = painted.heights(self.layout.alpha)
-        strong = heights >= MIN_VOTER_HEIGHT * self.layout.has_edges
+        strong = heights >= (MIN_VOTER_HEIGHT if self.layout.has_edges else 0)
         crowds = self.images * len(self.layout.classes) + class_ids
         damping = _damping(np.bincount(crowds, is_voting)[crowds], VOTING_CROWD)
-        each = self.importance * damping * np.where(self._near_band(1), 1, 0.3)
-        shares = (each / np.maximum(MEAN_HEIGHT * self.area, 2))[owners] * heights
-        # Crowds of small objects, whose fronts are often a guess, would drown out a plane's.
-        legibility = np.clip(self.size / 16, 0.6, 4) * damping
+        each = self.importance * damping * np.where(self._in_range(1), 1, OUT_OF_RANGE_WEIGHT)
+        edge_weights = (each / np.maximum(MEAN_HEIGHT * self.area, 2))[owners] * heights
+        legibility = np.clip(self.size / LEGIBLE_SIZE, *LEGIBILITY_RANGE) * damping
         # Nothing but its front tells which way a square object lies.
         legibility *= 1 + (self.size / long_sides(self.objects.boxes)) ** 4
         legibility *= self.objects.has_heading & self.layout.has_front[class_ids]
-        owners, shares = owners[strong], shares[strong]
+        owners, edge_weights = owners[strong], edge_weights[strong]
         votes = painted[strong].votes(self.objects.boxes[is_voting], self.band.stride)
         votes = votes[:, self.layout.votes]
-        fronts = shares * legibility[owners]
-        return cells[strong], class_ids[owners], votes, shares, fronts, self.is_envelope[owners]
+        front_weights = edge_weights * legibility[owners]
+        places = cells[strong], class_ids[owners]
+        return *places, votes, edge_weights, front_weights, self.is_envelope[owners]

@@ -1,6 +1,6 @@
-"""The close-ups for each step of a loupe's training, and what it should say of them."""
+"""The chips for each step of a loupe's training, and their targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -30,60 +30,75 @@ from aerofield.training.data.sampling import subject_odds
 from aerofield.training.data.shards import Annotations
 from aerofield.training.loupe.mining import Proposals
 
-LABEL_SHARE = 0.4
-"""Of close-ups, those made around a label. The rest are around what the FieldNet saw."""
+LABEL_FRACTION = 0.4
+"""Of chips, those made around a label. The rest are around the FieldNet's detections."""
 OVERLAPS = (0.15, 0.35)
-"""A box with less than the first IoU is no sighting of a label; with the second it surely is."""
-COARSER_SHARE = 0.25
+"""A box with less than the first IoU with a label is a negative; with the second, a positive."""
+COARSER_PROBABILITY, MIN_COARSER_SIZE = 0.25, 30
+"""Some objects over this size in pixels are read at half resolution, as by a coarse pass."""
 CENTRE_WEIGHT = 4.0
+"""A chip has one scored cell, where a crop's object has several."""
+NO_HEADING_WEIGHT = 0.4
+"""For the boxes of labels that were made from outlines, which fit less well."""
+JITTER_STD = (0.09, 0.11, 0.18, 0.18, 0.15)
+"""Along and across as fractions of the sides, the sides' logarithms, and the angle in radians."""
+LABEL_JITTER, PROPOSAL_JITTER = (0.4, 1.4), 0.35
+"""Multiples of that. A proposal has errors of its own already."""
+LOST_ANGLE_PROBABILITY = 0.15
+"""How often a square box gets any angle, as the FieldNet may give it."""
 CELLS = (chips.SIDE // chips.STRIDE) ** 2
 
 
 @dataclass
 class LoupeBatches(Batches):
-    suspects: Proposals
+    """Batches of chips around jittered labels and ``proposals``, which hold hard negatives."""
+
+    proposals: Proposals = field(kw_only=True)
 
     @cached_property
-    def _suspect_odds(self) -> Floats:
-        found, emphasis = self.suspects, self.sampler.emphasis
+    def _proposal_odds(self) -> Floats:
+        found, emphasis = self.proposals, self.sampler.emphasis
         return subject_odds(found.scenes, found.class_ids, np.sqrt(found.scores), emphasis)
 
     def __getitem__(self, step: int) -> LocalBatch:
         rng = np.random.default_rng([self.recipe.seed, step, self.places.start])
-        scenes, boxes = self._guesses(rng)
+        scenes, boxes = self._draw_boxes(rng)
         frames = chips.frames_around(boxes)
         frames[:, ANGLE] += np.pi * rng.integers(2, size=len(frames))
         frames[:, WIDTH] *= rng.choice([-1, 1], len(frames))
-        # A coarse pass finds some objects that are too small for its pixels.
         reductions = chips.reductions_for(frames)
-        reductions <<= (rng.random(len(frames)) < COARSER_SHARE) & (sizes(boxes) > 30)
+        is_coarser = rng.random(len(frames)) < COARSER_PROBABILITY
+        reductions[is_coarser & (sizes(boxes) > MIN_COARSER_SIZE)] *= 2
         reads = (partial(self.sampler.shards.read, scene) for scene in scenes)
         pictures = chips.extract_chips(reads, frames, reductions.clip(max=chips.REDUCTIONS[-1]))
         tiles = np.stack([chips.normalize_contrast(augment_colour(rgb, rng)) for rgb in pictures])
         return [(torch.from_numpy(tiles), [self._target(scenes, boxes, frames)])]
 
-    def _guesses(self, rng: np.random.Generator) -> tuple[Ints, Floats]:
-        """Scenes and boxes, each somewhat off, as they are in imagery that was not trained on."""
+    def _draw_boxes(self, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """Draw scenes (n,) and boxes (n, 5), each somewhat off, as they are in new imagery."""
         sampler, count = self.sampler, len(self.places)
-        labelled = int(LABEL_SHARE * count) if len(self.suspects) else count
+        labelled = int(LABEL_FRACTION * count) if len(self.proposals) else count
         labels = np.searchsorted(sampler.cumulative_odds[:-1], rng.random(labelled))
-        seen = np.searchsorted(self._suspect_odds[:-1], rng.random(count - len(labels)))
-        chosen = sampler.subjects[labels], self.suspects[seen]
+        seen = np.searchsorted(self._proposal_odds[:-1], rng.random(count - len(labels)))
+        chosen = sampler.subjects[labels], self.proposals[seen]
         boxes = np.concatenate([part.boxes for part in chosen])
         class_ids = np.concatenate([part.class_ids for part in chosen])
-        slip = np.where(np.arange(count) < len(labels), rng.uniform(0.4, 1.4, count), 0.35)
-        errors = rng.normal(0, [0.09, 0.11, 0.18, 0.18, 0.15], (count, 5)) * slip[:, None]
+        is_label = np.arange(count) < len(labels)
+        jitter = np.where(is_label, rng.uniform(*LABEL_JITTER, count), PROPOSAL_JITTER)
+        errors = rng.normal(0, JITTER_STD, (count, 5)) * jitter[:, None]
         along, across = (errors[:, :2] * boxes[:, LENGTH : WIDTH + 1]).T
         squareness = sizes(boxes) / long_sides(boxes)
-        is_any_way = sampler.is_round[class_ids] | (rng.random(count) < 0.15 * squareness**6)
+        is_any_way = rng.random(count) < LOST_ANGLE_PROBABILITY * squareness**6
+        is_any_way |= sampler.is_round[class_ids]
         turns = np.where(is_any_way, rng.uniform(0, np.pi, count), errors[:, ANGLE] * squareness**2)
         boxes[:, :2] = from_box_frame(boxes, along, across)
         boxes[:, LENGTH : WIDTH + 1] *= np.exp(errors[:, LENGTH : WIDTH + 1])
         boxes[:, ANGLE] += turns
-        return np.concatenate([sampler.scenes[labels], self.suspects.scenes[seen]]), boxes
+        return np.concatenate([sampler.scenes[labels], self.proposals.scenes[seen]]), boxes
 
     def _target(self, scenes: Ints, boxes: Floats, frames: Floats) -> Target:
-        layout, truths = self.spec.layout, [self.sampler.shards.truths[scene] for scene in scenes]
+        """The target of each chip's middle cell, from the labels that overlap its box."""
+        layout, truths = self.spec.layout, [self.sampler.shards.scenes[scene] for scene in scenes]
         near = [_near(truth.objects, box) for truth, box in zip(truths, boxes, strict=True)]
         labels, owners = Annotations.concat(near), np.repeat(range(len(near)), list(map(len, near)))
         is_round = layout.is_round[labels.class_ids]
@@ -108,7 +123,8 @@ class LoupeBatches(Batches):
         is_upright = np.array([truth.is_upright for truth in truths])[owners[voters]]
         is_envelope = is_upright & ~layout.is_round[labels.class_ids]
         # A chip is squeezed along its own axes, so it cannot be held to an envelope.
-        edge_weights = ~is_envelope * heights * np.where(labels.flags == Flag.NO_HEADING, 0.4, 1)
+        trust = np.where(labels.flags == Flag.NO_HEADING, NO_HEADING_WEIGHT, 1)
+        edge_weights = np.where(is_envelope, 0, heights * trust)
         is_fronted = labels.has_heading & layout.has_front[labels.class_ids]
         votes = encode_votes(seen, middle, middle, chips.STRIDE)
         places = cells[voters], labels.class_ids, layout.vote_channels(labels.class_ids)
@@ -119,7 +135,7 @@ class LoupeBatches(Batches):
 
 
 def _near(objects: Annotations, box: Floats) -> Annotations:
-    """Those that might overlap it enough."""
+    """Select the objects that might overlap a box enough, by cheap tests."""
     reach = max(box[LENGTH], box[WIDTH])
     objects = objects[np.flatnonzero(np.abs(objects.boxes[:, 0] - box[0]) < reach)]
     ratios = objects.boxes[:, LENGTH] * objects.boxes[:, WIDTH] / (box[LENGTH] * box[WIDTH])
@@ -128,14 +144,15 @@ def _near(objects: Annotations, box: Floats) -> Annotations:
     return objects[is_near & (ratios > OVERLAPS[0]) & (ratios < 1 / OVERLAPS[0])]
 
 
-def _ious(these: Floats, those: Floats) -> Floats:
-    one, other = (shapely.polygons(to_quads(boxes)) for boxes in (these, those))
+def _ious(first: Floats, second: Floats) -> Floats:
+    """The IoU of each pair of boxes."""
+    one, other = (shapely.polygons(to_quads(boxes)) for boxes in (first, second))
     shared = shapely.area(shapely.intersection(one, other))
-    return np.asarray(shared / (sizes(these) ** 2 + sizes(those) ** 2 - shared))
+    return np.asarray(shared / (sizes(first) ** 2 + sizes(second) ** 2 - shared))
 
 
 def _best(ious: Floats, cells: Ints, groups: Ints, may_vote: Bools) -> Ints:
-    """The label that each close-up's votes in each group are about."""
+    """The label that each chip's votes in each group are about."""
     order = np.argsort(-ious, kind="stable")
     order = order[may_vote[order]]
     return order[np.unique(np.stack([cells, groups])[:, order], axis=1, return_index=True)[1]]

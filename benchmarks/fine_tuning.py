@@ -1,7 +1,7 @@
-"""Teach a class that DOTA lacks, from one scene: ``python benchmarks/teaching.py TURBINES WORK``.
+"""Fine-tune on a class that DOTA lacks: ``python benchmarks/fine_tuning.py TURBINES WORK``.
 
 TURBINES is a clone of github.com/lbborkowski/wind-turbine-detector (MIT; USDA NAIP imagery). Its
-300 px chips are sewn into one scene to learn from and one to score on.
+300 px chips are joined into one scene to learn from and one to score on.
 """
 
 import csv
@@ -21,7 +21,7 @@ CHIP = 300
 BOUNDS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def sew(source: Path, split: str, work: Path) -> tuple[Path, geopandas.GeoDataFrame]:
+def join_chips(source: Path, split: str, work: Path) -> tuple[Path, geopandas.GeoDataFrame]:
     boxes = defaultdict(list)
     with (source / "annotations" / f"{split}_labels.csv").open() as file:
         for row in csv.DictReader(file):
@@ -43,7 +43,9 @@ def sew(source: Path, split: str, work: Path) -> tuple[Path, geopandas.GeoDataFr
 
 def main(source: Path, work: Path) -> None:
     work.mkdir(exist_ok=True)
-    (scene, labels), (other, truth) = (sew(source, split, work) for split in ("train", "test"))
+    (scene, labels), (other, truth) = (
+        join_chips(source, split, work) for split in ("train", "test")
+    )
     truth.to_file(work / "truth.gpkg")
     eastings = labels.bounds.minx
     print("| Labelled | Labels | Training | AP50 on the other scene |\n|---|---|---|---|")

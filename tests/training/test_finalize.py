@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from aerofield.training.statistics import recompute_batch_norm
+from aerofield.training.finalize import recompute_batch_norm
 
 
 def test_a_quiet_channel_is_not_blown_up_by_new_imagery():
