@@ -18,7 +18,7 @@ from aerofield.rfa.ellipses import Ellipses
 from aerofield.rfa.merge import merge_in_batches, reach_tops
 from aerofield.tiling.canvas import Canvas
 
-BOXES_AT_ONCE = 50_000
+BOXES_AT_ONCE = 20_000
 CUT_MARGIN = 2
 """The box of an object that runs off the imagery ends about this many pixels short of the edge."""
 
@@ -110,7 +110,7 @@ def _locate(
         shapely.prepare(canvas.aoi)
         kept &= shapely.intersects_xy(canvas.aoi, objects.boxes[:, :2])
         footprints = [(footprint & canvas.aoi).buffer(0) for footprint in footprints]
-    objects = objects[kept]
+    objects = objects if kept.all() else objects[kept]  # a million take 64 MB
     return CanvasDetections(
         canvas, objects, source_ids[kept], _is_cut(objects, imagery), footprints
     )
@@ -132,9 +132,8 @@ def _source_ids(objects: Detections, footprints: list[shapely.Geometry]) -> Ints
 
 def _is_cut(objects: Detections, imagery: shapely.Geometry) -> Bools:
     """Whether each box reaches the edge of the imagery, so that its object may run off it."""
-    grown = objects.boxes + np.array([0, 0, 2, 2, 0]) * CUT_MARGIN
+    margins = np.array([0, 0, 2, 2, 0]) * CUT_MARGIN
     shapely.prepare(imagery)
-    parts = np.array_split(grown, 1 + len(grown) // BOXES_AT_ONCE)
-    return ~np.concatenate(
-        [shapely.contains_properly(imagery, shapely.polygons(to_quads(part))) for part in parts]
-    )
+    parts = np.array_split(objects.boxes, 1 + len(objects) // BOXES_AT_ONCE)
+    grown = (shapely.polygons(to_quads(part + margins)) for part in parts)
+    return ~np.concatenate([shapely.contains_properly(imagery, part) for part in grown])

@@ -93,6 +93,7 @@ class Destination:
                     to_draw = found
                 counts += np.bincount(found.objects.class_ids, minlength=len(counts))
                 scanned.append(found.without_objects())
+                del found  # before the next canvas is merged, or the file is indexed
             if writer:
                 rows = coverage_rows(scanned, plan, result.failures, result.model.spec, self._crs)
                 writer.finish(rows, result.record)
