@@ -71,8 +71,8 @@ class ClusterExecutor:
                     running[submit(task.region)] = task
                 if not running:
                     return
-                for future in self._wait_for_any(running):
-                    yield _task_result(running.pop(future), future)
+                # A list, so that no future outlives this line: its worker would keep the result.
+                yield from [_task_result(running.pop(f), f) for f in self._wait_for_any(running)]
                 for future in [future for future, task in running.items() if not is_needed(task)]:
                     future.cancel()
                     del running[future]
