@@ -14,6 +14,8 @@ from aerofield.cli import options
 @options.bands
 @options.gsd
 @options.resolution
+@options.crs
+@options.nodata
 @options.stretch
 @options.as_json
 def info(subject: str, as_json: bool, **chosen: Any) -> None:

@@ -45,6 +45,17 @@ min_score = click.option(
     metavar="F|CLASS=F,...",
     help="The least score to report, in place of the model's thresholds.",
 )
+crs = click.option(
+    "--crs",
+    metavar="CRS",
+    help="The CRS of imagery that has coordinates but names none, such as EPSG:25833.",
+)
+nodata = click.option(
+    "--nodata",
+    type=float,
+    metavar="VALUE",
+    help="The pixel value that means no data, in place of the file's own.",
+)
 rfa = click.option(
     "--rfa",
     metavar="FITTER,SWITCH",

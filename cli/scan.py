@@ -21,6 +21,8 @@ from aerofield.cli import options
 @options.bands
 @options.gsd
 @options.resolution
+@options.crs
+@options.nodata
 @click.option("--aoi", metavar="FILE", help="Scan only inside the polygons of this vector file.")
 @options.stretch
 @click.option("--fields", metavar="MOSAIC.tif", help="Also write the fields, as a COG.")

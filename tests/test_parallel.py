@@ -13,12 +13,15 @@ from aerofield import parallel
         ({}, 64),
         ({"cpu.max": "max 100000"}, 64),
         ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu/job/cpu.max": "800000 100000", "cpu/cpu.max": "200000 100000"}, 2),
         ({"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
         ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
     ],
 )
 def test_a_containers_limit_is_respected(tmp_path, monkeypatch, files, cores):
-    (tmp_path / "cpu").mkdir()
+    (tmp_path / "cpu" / "job").mkdir(parents=True)
+    (tmp_path / "own").write_text("0::/cpu/job\n")
+    monkeypatch.setattr(parallel, "OWN_CGROUPS", tmp_path / "own")
     for name, text in files.items():
         (tmp_path / name).write_text(f"{text}\n")
     monkeypatch.setattr(parallel, "CGROUP", tmp_path)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from affine import Affine
-from geopandas import GeoDataFrame, GeoSeries
+from geopandas import GeoDataFrame
 from rasterio.io import DatasetReader
 
 from aerofield.detection.selection import MinScore
@@ -29,6 +29,7 @@ from aerofield.scanning.plan import Plan, plan_scan
 from aerofield.scanning.results import coverage_rows
 from aerofield.scanning.run import FinishedScan, run_scan
 from aerofield.scanning.summary import ScanSummary
+from aerofield.tiling.aoi import AoiLike
 from aerofield.tiling.raster.in_memory import as_path
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ def scan(
     resolution: float | None = None,
     transform: Affine | None = None,
     crs: "str | int | CRS | None" = None,
-    aoi: str | Path | GeoDataFrame | GeoSeries | None = None,
+    nodata: float | None = None,
+    aoi: "AoiLike | None" = None,
     fields: str | Path | None = None,
     preview: str | Path | None = None,
     tile: int = Settings.tile,
@@ -88,8 +90,10 @@ def scan(
         resolution: Resample to this pixel size in metres, and not to one that the model chooses.
             Finer finds more small objects, and takes longer.
         transform: An array's place: from (column, row) to map coordinates.
-        crs: An array's CRS.
-        aoi: Scan only inside these polygons: a vector file, a GeoDataFrame or a GeoSeries.
+        crs: The CRS of an array, or of imagery that has coordinates but names none.
+        nodata: The pixel value that means no data, in place of the file's own.
+        aoi: Scan only inside these polygons: a vector file, a GeoDataFrame or a GeoSeries; or, in
+            the scene's CRS, a shapely geometry or bounds (xmin, ymin, xmax, ymax).
         fields: Also write the network's fields to this Cloud Optimized GeoTIFF.
         preview: Also draw the result in this PNG or JPEG.
         tile: A tile's side in pixels, a multiple of 32.
@@ -124,8 +128,8 @@ def scan(
         ships = aerofield.scan("scene.tif", "ships.gpkg", classes=["ship"], min_score=0.5)
         print(len(ships), "ships in", ships.summary.area_km2, "km2")
     """
-    given = locals()
-    options = ScanOptions(**{field.name: given[field.name] for field in _OPTION_FIELDS})
+    given, names = locals(), [field.name for field in dataclasses.fields(ScanOptions)]
+    options = ScanOptions(**{name: given[name] for name in names})
     with as_paths(scenes, transform, crs) as paths:
         to_scan: list[str] | Plan = paths
         if output is None:  # refuse before the work what one frame cannot hold
@@ -166,9 +170,6 @@ def scan_to_file(
         summary = run_scan(paths, output, options or ScanOptions()).summary
     _warn_and_raise(summary, None)
     return summary
-
-
-_OPTION_FIELDS = dataclasses.fields(ScanOptions)
 
 
 @contextmanager

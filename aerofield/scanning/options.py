@@ -15,14 +15,15 @@ from aerofield.tiling.raster.source import ReadOptions
 
 if TYPE_CHECKING:
     from distributed import Client
-    from geopandas import GeoDataFrame, GeoSeries
+    from pyproj import CRS
+
+    from aerofield.tiling.aoi import AoiLike
 
 PATH = (str, os.PathLike)
 KINDS: dict[str, tuple[type | tuple[type, ...], str]] = {
     "model": ((*PATH, Model), "a model's name, its file, or what load_model returned"),
     "resolution": (Real, "a number"),
     "classes": (Iterable, "class names"),
-    "gsd": (Real, "a number"),
     "fields": (PATH, "a file's name"),
     "preview": (PATH, "a file's name"),
     "tile": (Integral, "a whole number"),
@@ -47,7 +48,9 @@ class ScanOptions:
     stretch: str | Sequence[float] | None = None
     gsd: float | None = None
     resolution: float | None = None
-    aoi: "str | Path | GeoDataFrame | GeoSeries | None" = None
+    crs: "str | int | CRS | None" = None
+    nodata: float | None = None
+    aoi: "AoiLike | None" = None
     fields: str | Path | None = None
     preview: str | Path | None = None
     tile: int = Settings.tile
@@ -96,7 +99,7 @@ class ScanOptions:
         """Return the options that the detector needs."""
         return Settings(
             min_score=self.min_score,
-            reading=ReadOptions.of(self.bands, self.stretch, self.gsd),
+            reading=ReadOptions.of(self.bands, self.stretch, self.gsd, self.crs, self.nodata),
             tile=self.tile,
             overlap=self.overlap,
             region_tiles=self.region_tiles,
