@@ -1,4 +1,4 @@
-"""Read files from git clones of the public repositories that hold the training data."""
+"""Read files from git clones of the public repositories that hold the data."""
 
 import re
 import subprocess
@@ -31,6 +31,17 @@ class Clone:
         pixels = cv2.imdecode(np.frombuffer(self.read(path), np.uint8), cv2.IMREAD_COLOR)
         assert pixels is not None, f"{path} is not an image"
         return pixels
+
+    def yolo_bounds(self, image: PurePosixPath, size: tuple[int, ...]) -> np.ndarray:
+        """Read the left, top, right and bottom (n, 4) of an image's YOLO boxes or outlines."""
+        path = re.sub(r"(^|/)images/", r"\1labels/", str(image.with_suffix(".txt")))
+        bounds = []
+        for line in self.read(path).decode().splitlines():
+            points = np.array(line.split()[1:], float).reshape(-1, 2) * size
+            if len(points) == 2:  # a centre and a size
+                points = np.array([points[0] - points[1] / 2, points[0] + points[1] / 2])
+            bounds.append([*points.min(axis=0), *points.max(axis=0)])
+        return np.reshape(bounds, (-1, 4))
 
     def _git(self, *arguments: str) -> bytes:
         clone = self.folder / self.repository

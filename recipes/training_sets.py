@@ -73,7 +73,7 @@ def dota_parts(clones: Path) -> Iterator[Scene]:
             size = bgr.shape[1::-1]
             corner = np.zeros(2)
             if path.stem not in known:
-                corner = _crop_corner(_yolo_bounds(clone, path, size), labels.quads)
+                corner = _crop_corner(clone.yolo_bounds(path, size), labels.quads)
             if corner is None:
                 continue
             quads = labels.quads - corner
@@ -92,18 +92,6 @@ def _crop_corner(bounds: np.ndarray, quads: np.ndarray) -> np.ndarray | None:
     shifts = (in_scene[None] - in_crop[:300, None]).reshape(-1, 2).round()
     corners, votes = np.unique(shifts, axis=0, return_counts=True)
     return corners[votes.argmax()] if votes.max() >= 3 else None
-
-
-def _yolo_bounds(clone: Clone, image: PurePosixPath, size: tuple[int, ...]) -> np.ndarray:
-    """Read the left, top, right and bottom (n, 4) of an image's YOLO boxes or outlines."""
-    path = re.sub(r"(^|/)images/", r"\1labels/", str(image.with_suffix(".txt")))
-    bounds = []
-    for line in clone.read(path).decode().splitlines():
-        points = np.array(line.split()[1:], float).reshape(-1, 2) * size
-        if len(points) == 2:  # a centre and a size
-            points = np.array([points[0] - points[1] / 2, points[0] + points[1] / 2])
-        bounds.append([*points.min(axis=0), *points.max(axis=0)])
-    return np.reshape(bounds, (-1, 4))
 
 
 def nwpu(clones: Path) -> Iterator[Scene]:
@@ -158,23 +146,26 @@ def towns(clones: Path) -> Iterator[Scene]:
 def ships(prefixes: str, clones: Path) -> Iterator[Scene]:
     """Ships with upright boxes, from Google Earth and MASATI: one copy of each source image."""
     clone = Clone(clones, *SHIPS)
-    done = {_source(path) for path in clone.files(r"^ships-aerial-images/(valid|test)/images/")}
+    done = {source_name(path) for path in clone.files(r"^ships-aerial-images/(valid|test)/images/")}
     for path in clone.files(rf"^ships-aerial-images/train/images/({prefixes})"):
-        if _source(path) in done:
+        if source_name(path) in done:
             continue
         bgr = clone.image(path)
-        bounds = _yolo_bounds(clone, path, bgr.shape[1::-1])
+        bounds = clone.yolo_bounds(path, bgr.shape[1::-1])
         if re.match(r"[sxmy]\d", path.name):
             if not all(_holds_an_object(bgr, box) for box in bounds):
                 continue
             margins = np.minimum((bounds[:, 2:] - bounds[:, :2]) / 8, MASATI_MARGIN)
             bounds += np.hstack([margins, -margins])
-        done.add(_source(path))
-        yield Scene(_source(path), bgr, [(q, "ship", Flag.ORDINARY) for q in upright_quads(bounds)])
+        done.add(source_name(path))
+        yield Scene(
+            source_name(path), bgr, [(q, "ship", Flag.ORDINARY) for q in upright_quads(bounds)]
+        )
 
 
-def _source(path: PurePosixPath) -> str:
-    return path.name.split(".rf.")[0]
+def source_name(path: PurePosixPath) -> str:
+    """Name the image of which a file is a copy: Roboflow adds ``.rf.`` and a hash to each."""
+    return path.stem.split(".rf.")[0]
 
 
 def _holds_an_object(bgr: np.ndarray, bounds: np.ndarray) -> bool:
