@@ -14,7 +14,7 @@ from aerofield.labels import LabelledScene
 
 
 def class_key(name: str) -> str:
-    """The same for all spellings of one class.
+    """Return a key that is the same for all spellings of one class.
 
     >>> class_key(" Small  Vehicle"), class_key("small_vehicle")
     ('small-vehicle', 'small-vehicle')
@@ -23,11 +23,12 @@ def class_key(name: str) -> str:
 
 
 def spellings_of(names: Iterable[str]) -> dict[str, str]:
-    """Each class's first spelling, by its key."""
+    """Return each class's first spelling, by its key."""
     return {class_key(name): " ".join(name.split()) for name in reversed(list(names))}
 
 
 def rename_classes(names: NDArray[np.str_], spellings: dict[str, str]) -> NDArray[np.str_]:
+    """Respell names (n,) as ``spellings`` has their keys. Others stay as they are."""
     distinct, which = np.unique(names, return_inverse=True)
     return np.array([spellings.get(class_key(n), n) for n in distinct.tolist()], str)[which]
 

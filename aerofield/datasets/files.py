@@ -1,114 +1,106 @@
-"""Finding a data set's images, subfolders and splits."""
+"""Reading label files: their text, JSON and XML, and the numbers in them."""
 
-import logging
-import math
-import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from aerofield.errors import DatasetError, error_summary
 
-IMAGE_SUFFIXES = {".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".webp", ".vrt"}
-SPLIT_NAMES = {
-    "train": ("train", "training", "trainval"),
-    "val": ("val", "valid", "validation"),
-    "test": ("test",),
-}
-SPLIT_WORDS = [name for names in SPLIT_NAMES.values() for name in names]
-
-log = logging.getLogger(__name__)
+MAX_FILE_BYTES = 2**30
+"""Over twice the size of COCO's largest file."""
+MAX_NUMBER = 1e12
+"""Far beyond any coordinate, but small enough that products of them do not overflow."""
+HEAD_BYTES = 2**16
 
 
-def entries(folder: Path) -> list[Path]:
-    """What a folder holds, without what file managers and archivers leave in it."""
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """Read a whole file, unless it has more than ``limit`` bytes."""
+    with _reading(path):
+        if path.stat().st_size > limit:
+            raise DatasetError(f"{path} is over the limit of {limit / 2**20:,g} MB: split it")
+        return path.read_bytes()
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    """Read a UTF-8 file, with every kind of line end turned into a newline."""
     try:
-        names = os.listdir(folder) if folder.is_dir() else []
-    except OSError as error:
-        raise DatasetError(
-            f"Cannot list {folder} ({error.strerror}): check its permissions"
-        ) from error
-    return [folder / name for name in sorted(names) if not name.startswith((".", "__MACOSX"))]
+        text = read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise DatasetError(f"{path} is not UTF-8 text: save it as UTF-8 (in Excel, 'CSV UTF-8')")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def subfolder(folder: Path, *names: str) -> Path | None:
-    """The first of these that the folder has, in any letter case."""
-    found = {entry.name.lower(): entry for entry in entries(folder)}
-    return next((found[name] for name in names if name in found and found[name].is_dir()), None)
-
-
-def files_in(folder: Path, *suffixes: str) -> list[Path]:
-    return [entry for entry in entries(folder) if entry.suffix.lower() in suffixes]
-
-
-def files_under(folder: Path, *suffixes: str) -> Iterator[Path]:
-    for entry in entries(folder):
-        if entry.suffix.lower() in suffixes:
-            yield entry
-        else:
-            yield from files_under(entry, *suffixes)
-
-
-def by_stem(files: Iterable[Path]) -> dict[str, Path]:
-    """By their stems in lower case."""
-    found: dict[str, Path] = {}
-    for file in files:
-        if (other := found.setdefault(file.stem.lower(), file)) != file:
-            raise DatasetError(f"{other} and {file} have the same name: rename or remove one")
-    return found
-
-
-def names_split(name: str, split: str) -> bool:
-    """
-    >>> names_split("instances_val2017", "val"), names_split("trainval", "val")
-    (True, False)
-    """
-    return not set(re.findall("[a-z]+", name.lower())).isdisjoint(SPLIT_NAMES.get(split, [split]))
-
-
-def choose_split(names: Sequence[str], split: str, where: Path) -> str:
-    """The name that stands for ``split``; or the only one, whatever it is."""
-    fitting = [name for name in names if names_split(name, split)]
-    fitting = [name for name in fitting if name.lower() == split] or fitting or list(names)
-    if len(fitting) != 1:
-        raise DatasetError(
-            f"Cannot tell which part of {where} is the {split} split ({', '.join(fitting)}): "
-            f"give that part itself, or name it {split}"
-        )
-    (name,) = fitting
-    if not names_split(name, split) and any(names_split(name, other) for other in SPLIT_NAMES):
-        log.warning("%s has no %s split, so %s is used", where, split, name)
-    return name
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeError as error:
-        raise DatasetError(
-            f"Cannot read {path} ({error_summary(error)}): save it as UTF-8"
-        ) from error
-    except OSError as error:
-        raise DatasetError(f"Cannot read {path} ({error.strerror}): check the path") from error
+def read_head(path: Path) -> str:
+    """Read enough of a file to tell its format by."""
+    with _reading(path), path.open("rb") as stream:
+        return stream.read(HEAD_BYTES).decode("utf-8-sig", "replace").lstrip()
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, stripped, with the numbers that an editor gives them."""
+    """Yield the lines that are not blank, stripped, with the numbers that an editor gives them."""
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         if line.strip():
             yield number, line.strip()
 
 
-def finite_numbers(words: Sequence[Any], count: int) -> list[float]:
+def read_json(path: Path) -> Any:
+    """Parse a JSON file."""
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise DatasetError(
+            f"{path}, line {error.lineno}, is not valid JSON ({error.msg}): correct it"
+        ) from None
+    except (RecursionError, ValueError) as error:
+        raise DatasetError(f"Cannot read {path} ({error_summary(error)}): correct it") from None
+
+
+def read_xml(path: Path) -> ElementTree.Element:
+    """Parse an XML file. Its tags lose their namespaces and their capitals."""
+    try:
+        root = ElementTree.fromstring(read_bytes(path).lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise DatasetError(
+            f"Cannot read {path} ({error_summary(error)}): correct its XML, and save it as UTF-8"
+        ) from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return root
+
+
+def finite_numbers(words: Iterable[Any], count: int | None = None) -> list[float]:
+    """Parse numbers, and raise ValueError unless they are finite and ``count`` many."""
     numbers = [float(word) for word in words]
-    if len(numbers) != count or not all(map(math.isfinite, numbers)):
+    if count not in (None, len(numbers)) or not all(abs(n) < MAX_NUMBER for n in numbers):
         raise ValueError(words)
     return numbers
 
 
 def whole_number(word: Any) -> int:
-    """Arrays and spreadsheets write 3 as 3.0."""
-    if not (number := float(word)).is_integer() or not 0 <= number < 2**63:
+    """Parse a count or an index, which arrays and spreadsheets may write as 3.0."""
+    (number,) = finite_numbers([word], 1)
+    if not number.is_integer() or number < 0:
         raise ValueError(word)
     return int(number)
+
+
+@contextmanager
+def malformed(message: str) -> Iterator[None]:
+    """Raise ``message`` if the block meets a missing key, or a value of the wrong type or form."""
+    try:
+        yield
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        raise DatasetError(message) from None
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DatasetError(f"Cannot read {path} ({error.strerror}): check the path") from error

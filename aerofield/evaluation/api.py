@@ -29,7 +29,8 @@ from aerofield.tiling.raster.source import ReadOptions, describe
 
 if TYPE_CHECKING:
     from distributed import Client
-    from geopandas import GeoDataFrame, GeoSeries
+
+    from aerofield.tiling.aoi import AoiLike
 
 MIN_SCORE = 0.05
 """AP needs the whole precision-recall curve, so scenes are scanned down to this score."""
@@ -50,7 +51,7 @@ def evaluate(
     labels: "LabelSource | None" = None,
     class_column: str | None = None,
     heading_column: str | None = None,
-    aoi: "str | Path | GeoDataFrame | GeoSeries | None" = None,
+    aoi: "AoiLike | None" = None,
     match: Literal["iou", "centre"] | None = None,
     match_distance: float | None = None,
     errors: str | Path | None = None,
@@ -126,7 +127,6 @@ def evaluate(
         each=True,
         progress=progress,
     )
-    options.settings()  # refuses a wrong value before any work
     if detections is not None:
         _refuse_scan_options(options, model, stated_gsd)
 

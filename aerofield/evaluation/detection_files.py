@@ -17,7 +17,7 @@ from aerofield.class_names import class_key
 from aerofield.classes import DOTA_CLASSES
 from aerofield.datasets.files import finite_numbers
 from aerofield.datasets.images import read_header
-from aerofield.datasets.outlines import near_scene
+from aerofield.datasets.vector import near_scene
 from aerofield.detection.selection import MinScore, parse_min_score
 from aerofield.errors import DatasetError, error_summary
 from aerofield.geo.georeference import Georeference

@@ -18,7 +18,10 @@ from aerofield.scanning.run import run_scan
 def scan_scenes(
     scenes: Sequence[LabelledScene], options: ScanOptions, stated_gsd: bool = False
 ) -> list[Predictions]:
-    """Each scene's detections, in its own pixels. ``options.each`` must be set."""
+    """Scan the scenes, and return each one's predictions in its own pixels.
+
+    ``options.each`` must be set. ``stated_gsd`` takes the pixel sizes that the labels state.
+    """
     model, settings = options.load_model(), options.settings()
     spec, readings = model.spec, {}
     for scene in scenes:

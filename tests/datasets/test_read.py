@@ -95,7 +95,7 @@ def test_every_layout_reads_the_same(tmp_path, layout, is_resaved):
     assert scene.labels.quads == pytest.approx(QUADS)
     assert (scene.labels.names.tolist(), scene.labels.flags.tolist()) == (NAMES, [0, 0])
     assert scene.labels.has_heading.tolist() == [layout.startswith("dota")] * 2
-    assert scene.upright == layout.startswith("upright")
+    assert scene.upright != layout.startswith("dota")
 
 
 def dota(folder, text):
@@ -140,19 +140,24 @@ MISTAKES = [
     ("dota", "labelTxt/a.txt", "\n0 0 5 0 5 5 0 5", r"a\.txt, line 2"),
     ("dota", "labelTxt/a.txt", "0 0 5 0 5 5 0 5 ship x", r"a\.txt, line 1"),
     ("dota", "labelTxt/a.txt", "nan " * 8 + "ship 0", r"a\.txt, line 1"),
-    ("dota", "images/b.png", IMAGE, r"b\.txt is missing"),
-    ("dota", "images/part2/a.png", IMAGE, "same name"),
+    ("dota", "images/b.png", IMAGE, r"b\.txt, is missing"),
+    ("dota", "images/a.tif", IMAGE, "same name"),
     ("upright yolo", "labels/a.txt", f"{YOLO}0 .1 .2", r"a\.txt, line 3"),
     ("upright yolo", "labels/a.txt", "2 .2 .3 .2 .2", "line 1, has class 2"),
     ("upright yolo", "labels/a.txt", "0 20 15 20 10", "in pixels"),
     ("yolo-obb", "data.yaml", "val: images/val\nnames:\n\t0: a", r"data\.yaml, line 3"),
-    ("yolo-obb", "data.yaml", "val: images/val", "lists no classes"),
+    ("yolo-obb", "data.yaml", "val: images/val\nnames: ship", "lists no classes"),
     ("yolo-obb", "data.yaml", f"val: gone\n{YAML}", "names gone"),
     ("yolo-obb", "data.yaml", f"val: images/train\n{YAML}", "has a label file"),
     ("upright voc, loose", "a.xml", VOC.replace("</name>", "", 1), r"a\.xml.*line 4"),
     ("upright voc, loose", "a.xml", VOC.replace("51", "x"), r"a\.xml, object 2"),
     ("upright coco, loose", "valid/_annotations.coco.json", "{\n,", r"json, line 2"),
-    ("upright coco, loose", "valid/_annotations.coco.json", "[]", "not a COCO file"),
+    (
+        "upright coco, loose",
+        "valid/_annotations.coco.json",
+        '{"categories": []}',
+        "not a COCO file",
+    ),
     ("upright coco, loose", "valid/_annotations.coco.json", COCO.replace("25", '""'), "ation 2"),
     (
         "upright coco, loose",
@@ -186,7 +191,7 @@ def test_the_only_split_stands_in_and_says_so(tmp_path, caplog):
 def test_scenes_with_metadata_are_no_data_set(tmp_path):
     write_files(tmp_path, {"a.png": IMAGE, "a.json": "{}", "a.xml": "<isd/>"})
     assert find_splits(tmp_path) == []
-    with pytest.raises(DatasetError, match="--labels"):
+    with pytest.raises(DatasetError, match="not a data set"):
         read_dataset(tmp_path, "val")
 
 

@@ -76,7 +76,11 @@ def test_only_the_area_of_interest_counts(tmp_path):
 def test_upright_labels_are_met_by_bounds_and_score_no_heading(tmp_path):
     slim = {"Task1_ship.txt": "a 0.9 10 11 11 10 30 19 29 20"}
     voc = write_files(tmp_path / "voc", {"a.png": IMAGE, "a.xml": VOC} | slim)
-    yolo = {"data.yaml": YAML, "images/a.png": IMAGE, "labels/a.txt": YOLO_OBB}
+    yolo = {
+        "data.yaml": YAML,
+        "images/a.png": IMAGE,
+        "labels/a.txt": f"{YOLO_OBB}1 0 .1 .1 0 .2 .1 .1 .2",
+    }
     yolo = write_files(tmp_path / "yolo", yolo)
     scores = aerofield.evaluate(voc, detections=voc)
     assert sorted(scores["classes"]) == sorted(NAMES)
@@ -91,3 +95,29 @@ def test_a_scan_agrees_with_its_own_output_as_labels(tmp_path, scene, found):
     assert 0 < scores["labels"] < len(found) - found.cut.sum()
     assert scores["map50"] > 95
     assert scores["heading_within_10"] > 95
+
+
+def test_dragged_rectangles_are_met_by_bounds(tmp_path):
+    image = write_raster(tmp_path / "a.tif", noise(50, 100))
+    found = on_map([[[10, 12], [12, 10], [40, 38], [38, 40]]], label=["ship"], score=[0.9])
+    labels = found.set_geometry(found.envelope)
+    detections = saved(found, tmp_path / "found.gpkg")
+    assert aerofield.evaluate(image, labels=labels, detections=detections)["map50"] == 100
+
+
+@pytest.mark.parametrize("kind", ["layer", "task1"])
+def test_scenes_of_one_name_keep_their_own_detections(tmp_path, kind):
+    for year, quad in zip((2021, 2023), QUADS, strict=True):
+        corners = " ".join(map(str, quad.ravel()))
+        write_files(tmp_path / str(year), {"a b.png": IMAGE, "a b.txt": f"{corners} ship 0"})
+        with (tmp_path / "Task1_ship.txt").open("a") as file:
+            file.write(f"{year}_a%20b 0.9 {corners}\n")
+    found = on_map(QUADS, None, label=["ship"] * 2, scene=["2021/a b.png", "2023/a b.png"])
+    detections = saved(found, tmp_path / "found.gpkg") if kind == "layer" else tmp_path
+    for data in ([tmp_path / "2021", tmp_path / "2023"], tmp_path / "2023"):
+        scores = aerofield.evaluate(data, detections=detections)
+        assert (scores["precision"], scores["recall"]) == (100, 100)
+    found = saved(found.assign(scene="a b.png"), tmp_path / "bare.gpkg")
+    assert "Cannot tell" in refusal(
+        "eval", tmp_path / "2021", tmp_path / "2023", "--detections", found
+    )
