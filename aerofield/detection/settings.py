@@ -9,6 +9,7 @@ import numpy as np
 from aerofield.boxes import Floats
 from aerofield.detection.selection import MinScore, find_class, parse_min_score
 from aerofield.errors import OptionError, option
+from aerofield.models.limits import MAX_ENLARGEMENT
 from aerofield.models.spec import DEFAULT_THRESHOLD, ModelSpec
 from aerofield.rfa.choice import Rfa, parse_rfa
 from aerofield.tiling.canvas import Canvas, plan_canvas
@@ -19,8 +20,6 @@ LEAST_SCORE = 0.01
 """Below this nearly every cell is alive, and nothing found is worth having."""
 MAX_TILE = 4096
 MAX_RESOLUTION = 1000
-MAX_RESAMPLING = 8
-"""How many times finer than a scene's own pixels a resolution may be."""
 CELL = 16
 """The coarsest field's stride."""
 FLOOR_FRACTION = 0.33
@@ -80,10 +79,10 @@ class Settings:
             raise OptionError(
                 f"{option('resolution')} needs the pixel size of {name}: give {option('gsd')} too"
             )
-        if gsd > MAX_RESAMPLING * self.resolution:
+        if gsd > MAX_ENLARGEMENT * self.resolution:
             raise OptionError(
                 f"{option('resolution', self.resolution)} would enlarge {name} more than "
-                f"{MAX_RESAMPLING} times: give {gsd / MAX_RESAMPLING:.2g} or more"
+                f"{MAX_ENLARGEMENT} times: give {gsd / MAX_ENLARGEMENT:.2g} or more"
             )
         return plan_canvas(sources, (self.resolution, self.resolution), math.inf)
 

@@ -14,6 +14,7 @@ REDUCTIONS = (1, 2, 4, 8, 16, 32)
 DECODERS = ("u-net", "fcn", "fpn")
 MAX_CLASSES, MAX_PASSES, MAX_SIZE_RANGES = 5000, 16, 16
 MAX_VIEWS, MAX_LOUPE_VIEWS = 8, 4
+MAX_GSD_LEVELS, MAX_ENLARGEMENT = 32, 8
 MAX_WIDTH, MAX_DEPTH, MAX_KERNEL = 4096, 64, 31
 MIN_SCALE, MAX_SCALE = 1e-3, 1e3
 """Bounds on the positive factors: ``alpha``, ``sharpening`` and the slopes of calibration."""
@@ -74,6 +75,8 @@ def _layout_rules(layout: FieldLayout) -> Rules:
     yield len(set(names)) == len(names), "a different name for each class"
     yield all(0 <= kind.group < MAX_CLASSES for kind in layout.classes), "groups from 0 upwards"
     yield all((kind.typical_length_m or 0) >= 0 for kind in layout.classes), "positive lengths"
+    ranges = [kind.length_range_m for kind in layout.classes if kind.length_range_m]
+    yield all(0 <= shortest <= longest for shortest, longest in ranges), "length ranges that rise"
     yield MIN_SCALE <= layout.alpha <= MAX_SCALE, f"an alpha from {MIN_SCALE} to {MAX_SCALE:g}"
 
 
@@ -104,7 +107,11 @@ def _scan_rules(spec: ModelSpec) -> Rules:
     reductions |= {scale.cue.reduction for scale in spec.passes if scale.cue}
     yield reductions <= set(REDUCTIONS), f"passes and cues at reductions among {REDUCTIONS}"
     yield min(*spec.gsd_range, spec.max_gsd) > 0, "a gsd_range and a max_gsd above 0"
-    yield all(0 <= least <= 1 for least in spec.thresholds.values()), "thresholds from 0 to 1"
+    yield 1 <= spec.max_enlargement <= MAX_ENLARGEMENT, f"an enlargement of 1 to {MAX_ENLARGEMENT}"
+    yield len(spec.by_gsd) <= MAX_GSD_LEVELS, f"at most {MAX_GSD_LEVELS} pixel sizes in by_gsd"
+    yield all(level.gsd > 0 for level in spec.by_gsd), "pixel sizes above 0 in by_gsd"
+    tables = [spec.thresholds, *(level.thresholds for level in spec.by_gsd)]
+    yield all(0 <= least <= 1 for t in tables for least in t.values()), "thresholds from 0 to 1"
     lines = [*spec.score_lines.values(), *spec.heading_lines.values()]
     yield all(len(line) == 2 for line in lines), "a slope and an intercept in each calibration line"
     yield (

@@ -80,13 +80,12 @@ class LoupeSpec:
 
 @dataclass(frozen=True)
 class GsdLevel:
-    """A model's calibration, and its accuracy, on imagery of about one pixel size."""
+    """A model's thresholds, and its accuracy, on imagery of about one pixel size."""
 
     gsd: float
     """In metres."""
-    score_lines: dict[str, list[float]] = field(default_factory=dict)
     thresholds: dict[str, float] = field(default_factory=dict)
-    """Both replace the model's own, for the classes that they name."""
+    """They replace the model's own, for the classes that they name."""
     f1: dict[str, float] = field(default_factory=dict)
     """From 0 to 1, at those thresholds, with objects matched by their centres."""
 
@@ -132,15 +131,9 @@ class ModelSpec:
         return min(self.by_gsd, key=lambda level: abs(math.log(level.gsd / gsd)), default=None)
 
     def at_gsd(self, gsd: float | None) -> "ModelSpec":
-        """Return the spec with the scores and thresholds that suit imagery of this pixel size."""
+        """Return the spec with the thresholds that suit imagery of this pixel size."""
         level = self.nearest_level(gsd)
-        if level is None:
-            return self
-        return replace(
-            self,
-            score_lines=self.score_lines | level.score_lines,
-            thresholds=self.thresholds | level.thresholds,
-        )
+        return replace(self, thresholds=self.thresholds | level.thresholds) if level else self
 
     @property
     def score_calibration(self) -> Calibration:

@@ -132,8 +132,9 @@ def calibrate(
         class_column: The column of ``labels`` with the class, if it has no usual name.
         heading_column: Its column of degrees clockwise from true north.
         aoi: The ground on which every object is labelled; by default, that near ``labels``.
-        recipe: Settings, or a TOML file of them. Its ``[scan]``, its ``[thresholds]``, and the
-            ``classes`` and ``views`` of its ``[loupe]`` replace the model's. The rest is ignored.
+        recipe: Settings, or a TOML file of them. Its ``[scan]``, its ``[thresholds]``, its
+            ``calibration_gsds``, and the ``classes`` and ``views`` of its ``[loupe]`` replace the
+            model's. The rest is ignored.
         bands: The red, green and blue bands, or one grey, counted from 1.
         stretch: The values of black and white.
         gsd: The pixel size in metres of imagery that states none.
@@ -211,7 +212,7 @@ def _calibrate(
     from aerofield.training.calibration import calibrate_model
 
     options = ScanOptions(device=device, progress=progress, **given.reading)
-    return calibrate_model(model, scenes, recipe.for_layout(model.spec.layout).thresholds, options)
+    return calibrate_model(model, scenes, recipe.for_layout(model.spec.layout), options)
 
 
 def _with_scan_settings(model: Model, recipe: Recipe) -> Model:

@@ -1,6 +1,6 @@
 """Calibration: scan labelled ground, fit Platt scaling to the scores, and choose thresholds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +18,12 @@ from aerofield.metrics.precision import precision_recall
 from aerofield.metrics.scores import count_labels, match_scenes, summarise
 from aerofield.models.calibration import logit
 from aerofield.models.modelfile import Model
-from aerofield.models.spec import ModelSpec
+from aerofield.models.spec import GsdLevel, ModelSpec
 from aerofield.scanning.options import ScanOptions
+from aerofield.tiling.raster.source import describe
+from aerofield.training.data.lengths import with_length_ranges
+from aerofield.training.gsd_levels import measure_level
+from aerofield.training.recipe import Recipe
 
 IDENTITY = np.array([1.0, 0.0])
 PRIOR_STD = 0.7
@@ -33,17 +37,19 @@ PrecisionRecall = dict[str, tuple[Floats, Floats]]
 
 
 def calibrate_model(
-    model: Model, scenes: Sequence[LabelledScene], fixed: Mapping[str, float], options: ScanOptions
+    model: Model, scenes: Sequence[LabelledScene], recipe: Recipe, options: ScanOptions
 ) -> tuple[Model, PrecisionRecall]:
     """Calibrate a model's scores and thresholds on labelled scenes, and score it there.
 
-    A class with no label in the scenes stays as it was. ``fixed`` thresholds are not fitted.
-    ``options`` says how to scan; its model is ignored.
+    A class with no label in the scenes stays as it was. The recipe's thresholds are not fitted, and
+    each of its ``calibration_gsds`` gets thresholds of its own. ``options`` says how to scan; its
+    model is ignored.
     """
     scenes = [_with_known_classes(scene, model.spec) for scene in scenes]
     if all(np.all(scene.labels.flags != Flag.ORDINARY) for scene in scenes):
         return model, {}
-    counts = count_labels(scenes)
+    counts, scenes = count_labels(scenes), [_with_gsd(scene, options) for scene in scenes]
+    model = model.with_spec(_with_missing_lengths(model.spec, scenes))
     raw = model.with_spec(replace(model.spec, score_lines={}, heading_lines={}))
     predictions = scan_scenes(scenes, replace(options, model=raw, min_score=MIN_SCORE, each=True))
     predictions = [found[np.isin(found.names, list(counts))] for found in predictions]
@@ -57,10 +63,49 @@ def calibrate_model(
     thresholds = {name: f1_threshold(*curve) for name, curve in curves.items()}
     spec = replace(
         spec,
-        thresholds=spec.thresholds | thresholds | dict(fixed),
+        thresholds=spec.thresholds | thresholds | recipe.thresholds,
         training=spec.training | {"held_out": _summarise(matches, counts)},
     )
-    return model.with_spec(spec), curves
+    levels = _gsd_levels(model, spec, scenes, recipe, options)
+    return model.with_spec(replace(spec, by_gsd=levels)), curves
+
+
+def _gsd_levels(
+    model: Model,
+    spec: ModelSpec,
+    scenes: Sequence[LabelledScene],
+    recipe: Recipe,
+    options: ScanOptions,
+) -> tuple[GsdLevel, ...]:
+    """Measure the recipe's pixel sizes; or keep the model's, less the thresholds just replaced."""
+    if not recipe.calibration_gsds:
+        replaced = count_labels(scenes).keys() | recipe.thresholds.keys()
+        return tuple(
+            replace(
+                level, thresholds={n: t for n, t in level.thresholds.items() if n not in replaced}
+            )
+            for level in spec.by_gsd
+        )
+    model = model.with_spec(replace(spec, by_gsd=()))
+    every_object = list(map(_without_difficult, scenes))
+    return tuple(
+        measure_level(model, gsd, every_object, recipe.thresholds, options)
+        for gsd in sorted(recipe.calibration_gsds)
+    )
+
+
+def _with_gsd(scene: LabelledScene, options: ScanOptions) -> LabelledScene:
+    """Give a scene its image's pixel size, or else the one that its label file states."""
+    source = describe(str(scene.image), options.settings().reading)
+    return replace(scene, gsd=source.gsd or scene.gsd)
+
+
+def _with_missing_lengths(spec: ModelSpec, scenes: Sequence[LabelledScene]) -> ModelSpec:
+    """Learn the range of lengths of each class that has none."""
+    learnt = with_length_ranges(spec.layout, scenes, [scene.gsd for scene in scenes])
+    pairs = zip(spec.layout.classes, learnt.classes, strict=True)
+    classes = tuple(old if old.length_range_m else new for old, new in pairs)
+    return replace(spec, layout=replace(spec.layout, classes=classes))
 
 
 def fit_platt(names: NDArray[np.str_], scores: Floats, is_right: Bools) -> dict[str, list[float]]:

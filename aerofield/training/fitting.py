@@ -59,7 +59,10 @@ def _resolve_spec(shards: Shards, recipe: Recipe, base: Model | None) -> tuple[M
 
     facts = {"scenes": len(shards.scenes), "objects": objects, "megapixels": megapixels}
     settings = {k: v for k, v in asdict(recipe).items() if isinstance(v, int | float | tuple)}
-    packed_for = {key: getattr(shards.spec, key) for key in ("passes", "gsd_range", "max_gsd")}
+    packed_for = {
+        key: getattr(shards.spec, key)
+        for key in ("passes", "gsd_range", "max_enlargement", "max_gsd")
+    }
     spec = replace(
         spec,
         licence=_licence(recipe.licence, base),

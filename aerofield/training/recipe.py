@@ -15,7 +15,14 @@ from aerofield.class_names import class_key
 from aerofield.classes import DOTA_CLASSES, ObjectClass
 from aerofield.errors import OptionError, error_summary
 from aerofield.fields.layout import FieldLayout, SizeRange
-from aerofield.models.limits import MAX_LOUPE_VIEWS, MAX_PASSES, MAX_VIEWS, check_spec
+from aerofield.models.limits import (
+    MAX_ENLARGEMENT,
+    MAX_GSD_LEVELS,
+    MAX_LOUPE_VIEWS,
+    MAX_PASSES,
+    MAX_VIEWS,
+    check_spec,
+)
 from aerofield.models.spec import ModelSpec, NetConfig, Pass
 from aerofield.rfa.choice import parse_rfa
 
@@ -74,6 +81,7 @@ class ScanTable(TypedDict, total=False):
     views: Annotated[int, Field(ge=1, le=MAX_VIEWS)]
     rfa: str
     gsd_range: tuple[Metres, Metres]
+    max_enlargement: Annotated[float, Field(ge=1, le=MAX_ENLARGEMENT)]
     max_gsd: Metres
 
 
@@ -119,6 +127,8 @@ class Recipe:
     """Start the encoder from its ImageNet weights, which are downloaded once."""
     licence: str = ""
     thresholds: dict[str, Fraction] = field(default_factory=dict)
+    calibration_gsds: Annotated[tuple[Metres, ...], Field(max_length=MAX_GSD_LEVELS)] = ()
+    """Pixel sizes in metres, each of which gets thresholds of its own."""
     net: NetConfig = field(default_factory=NetConfig)
     base: str = IMAGENET
     """A model to start from. Its network and fields then replace ``net`` and ``fields``."""

@@ -92,7 +92,9 @@ def _pack(split: DataSplit, folder: Path, progress: bool) -> None:
 
 
 def _sheets(scene: LabelledScene, source: Source, spec: ModelSpec) -> Iterator[Sheet]:
-    canvas = clip_to_labelled_area(plan_canvas([source], spec.gsd_range), scene)
+    canvas = clip_to_labelled_area(
+        plan_canvas([source], spec.gsd_range, spec.max_enlargement), scene
+    )
     spans = canvas.filter_nonempty(PixelBounds.of(canvas.shape).blocks(SHEET))
     for number, span in enumerate(spans):
         yield Sheet(canvas, span, None if number else _annotate(scene, canvas, spec.layout.names))

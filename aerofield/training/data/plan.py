@@ -19,6 +19,7 @@ from aerofield.labels import Flag, LabelledScene, Labels
 from aerofield.models.spec import ModelSpec, Pass
 from aerofield.tiling.canvas import MAX_ENLARGEMENT
 from aerofield.tiling.raster.source import ReadOptions, Source, describe
+from aerofield.training.data.lengths import with_length_ranges
 from aerofield.training.data.sources import DataSources
 from aerofield.training.data.split import MIN_TO_HOLD_OUT, hold_out, near_labels
 from aerofield.training.recipe import Recipe
@@ -70,6 +71,8 @@ def plan_data(given: DataSources, recipe: Recipe, base: ModelSpec | None) -> Dat
     gsds = [source.gsd for source in sources]
     if are_vectors or np.median([gsd or 0 for gsd in gsds]) > spec.max_gsd:
         spec = infer_gsd(spec, train, gsds)
+    known_gsds = [gsd or scene.gsd for gsd, scene in zip(gsds, train, strict=True)]
+    spec = replace(spec, layout=with_length_ranges(spec.layout, train, known_gsds))
     coarsest = max(source.gsd or 0 for source in (*sources, *val_sources))
     if recipe.scan.get("max_gsd", np.inf) * 1.01 < coarsest:
         raise OptionError(
