@@ -37,7 +37,7 @@ def test_cars_per_parcel_with_a_checked_total(tmp_path, scene, found):
     job = ("cars_per_parcel.py", scene, tmp_path / "p.gpkg", tmp_path / "job")
     assert "interval" not in example(*job)
     cars = found[found.label == "small-vehicle"].centroid.within(car_park).sum()
-    counts = geopandas.read_file(tmp_path / "job" / "parcels.gpkg")["small-vehicle"]
+    counts = geopandas.read_file(tmp_path / "job" / "parcels.gpkg", layer="counts")["small-vehicle"]
     assert values(counts) == [cars, 0, None]
 
     checks = checks_of(tmp_path / "job" / "report.html", 100)

@@ -74,7 +74,7 @@ def _style(counts: Counts) -> str:
     columns = [column_of(name) for name, count in counts.counts.items() if count]
     totals = counts.table[columns].sum(axis=1).to_numpy(int)
     shares = np.linspace(0, 1, len(SHADES))[1:]
-    tops = np.quantile(totals[totals > 0], shares, method="higher") if totals.any() else []
+    tops = np.quantile(totals[totals > 0], shares, method="inverted_cdf") if totals.any() else []
     return counts_style(columns, np.unique(tops).tolist())
 
 

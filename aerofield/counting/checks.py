@@ -22,8 +22,6 @@ from aerofield.geo.crs import is_on_earth, to_lonlat
 FORMAT = 1
 MAX_PLOTS = 300
 MAX_BYTES = 32 << 20
-VAGUE = 3
-"""An interval that reaches this many times its estimate gets a note."""
 SAME_PLACE = 1e-7
 """In degrees, about a centimetre: more than any of the formats rounds a coordinate by."""
 
@@ -89,11 +87,6 @@ def apply_checks(path: Path, scan: SavedScan, wanted: list[str]) -> tuple[Checke
     }
     if unchecked := [name for name in wanted if totals[name] and name not in samples]:
         notes.append(f"The plots were not checked for {', '.join(unchecked)}.")
-    if vague := [name for name, total in estimates.items() if total.high > VAGUE * total.estimate]:
-        notes.append(
-            f"The checked plots say little of {', '.join(vague)}: "
-            "check more, or check a report of one class alone."
-        )
     return CheckedTotals(len(plots), estimates), notes
 
 

@@ -214,8 +214,9 @@ def _tidied(scan: SavedScan) -> SavedScan:
         objects = objects[is_placed].reset_index(drop=True)
     if scan.coverage is None:
         notes.append("This result does not say what ground was scanned, so no count is given as 0.")
-    known = [*scan.thresholds]
+    known: list[str] = []
     if scan.scanned is not None:
+        known += scan.thresholds
         known += dict.fromkeys(name for classes in scan.scanned["classes"] for name in classes)
     typed = objects["label"].fillna("").astype("category")
     names = [name if name.strip() else UNLABELLED for name in typed.cat.categories]

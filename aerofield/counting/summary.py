@@ -8,6 +8,9 @@ from geopandas import GeoDataFrame
 from aerofield.counting.checks import CheckedTotals
 from aerofield.counting.tally import ZoneSummary
 
+VAGUE = 3
+"""An interval that reaches this many times its estimate gets a remark."""
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -62,4 +65,10 @@ class Counts:
                 f" ({total.checked:,} checked, {total.false:,} false, {total.missed:,} missed)"
                 for name, total in self.checked.classes.items()
             ]
+            totals = self.checked.classes.items()
+            if vague := [name for name, total in totals if total.high > VAGUE * total.estimate]:
+                lines.append(
+                    f"These plots say little of {', '.join(vague)}: "
+                    "check more, or check a report of one class alone."
+                )
         return "\n".join([*self.notes, *lines, *(f"Wrote {path}" for path in self.outputs)])

@@ -17,6 +17,7 @@ class About:
 
     result: str
     facts: dict[str, str | None]
+    warnings: list[str]
     pixel_size: str | None
     scene_count: int
     scenes: list[tuple[str, str, str]]
@@ -37,7 +38,7 @@ def about(scan: SavedScan) -> About:
         "Least score kept": ", ".join(thresholds),
     }
     if coverage is None:
-        return About(scan.name, facts, None, 0, [])
+        return About(scan.name, facts, _warnings(scan), None, 0, [])
     sizes = coverage["pixel_size_m"].dropna()
     extremes = dict.fromkeys(f"{size:.2g}" for size in (sizes.min(), sizes.max()))
     shown = coverage.sort_values("status", kind="stable").head(MAX_SCENES)
@@ -50,10 +51,10 @@ def about(scan: SavedScan) -> About:
         for row in shown.itertuples()
     ]
     pixel_size = f"{' to '.join(extremes)} m" if len(sizes) else None
-    return About(scan.name, facts, pixel_size, len(coverage), scenes)
+    return About(scan.name, facts, _warnings(scan), pixel_size, len(coverage), scenes)
 
 
-def scan_warnings(scan: SavedScan) -> list[str]:
+def _warnings(scan: SavedScan) -> list[str]:
     """The warnings that the scan gave, with each scene's name in place of its path."""
     lines = []
     for line in scan.record.warnings[:MAX_WARNINGS]:

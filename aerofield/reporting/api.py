@@ -12,7 +12,7 @@ from aerofield.counting.sites import find_sites
 from aerofield.counting.zones import Zones
 from aerofield.errors import OptionError, OutputError, checks_keywords, option
 from aerofield.files import Outputs
-from aerofield.reporting.about import about, scan_warnings
+from aerofield.reporting.about import about
 from aerofield.reporting.content import Content
 from aerofield.reporting.imagery import find_imagery, missing_imagery
 from aerofield.reporting.page import render
@@ -112,7 +112,7 @@ def report(
             "summary": summary,
             "zones": zones,
             "about": about(scan),
-            "warnings": [*filter(None, [missing]), *summary.notes, *scan_warnings(scan)],
+            "warnings": [*filter(None, [missing]), *summary.notes],
         }
         page = render("report.html", context, content.album, MAX_BYTES, progress).encode()
         outputs.write_bytes(path, page)

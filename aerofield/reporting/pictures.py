@@ -28,7 +28,7 @@ from aerofield.tiling.warp import warp
 BACKDROP, NO_IMAGERY = (27, 32, 38), (96, 104, 112)
 """The colours of ground that no raster shows: unscanned, as in the page's style, and scanned."""
 CHUNK = 2048
-QUALITIES = (88, 78, 65, 50, 35, 20, 10, 3)
+QUALITIES = (84, 75, 65, 50, 35, 20, 10, 3)
 
 
 @dataclass(frozen=True)

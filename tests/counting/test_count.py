@@ -90,7 +90,9 @@ def test_zones_as_people_save_them(tmp_path, saved, name):
     elif name == "z.parquet":
         frame.to_parquet(path)
     else:
-        frame[["Name", "geometry"] if "shp" in name else list(frame)].to_crs(4326).to_file(path)
+        frame[["Name", "geometry"] if name != "z.geojson" else list(frame)].to_crs(4326).to_file(
+            path
+        )
     table = aerofield.count(saved, tmp_path / "out.gpkg", by=path).table
     assert table[["Name", "plane"]].to_numpy().tolist() == [["café", 5], ["lawn", 0]]
 

@@ -2,7 +2,7 @@
 // Its plane is measured in pixels of the finest imagery.
 
 const map = data.sites.length && (() => {
-  const MAX_ZOOM = 12, LEAST_BOX = 7, LEAST_ARROW = 26, PICK_RADIUS = 12, HALO = "rgba(0,0,0,.8)";
+  const MAX_ZOOM = 12, LEAST_BOX = 6, LEAST_ARROW = 26, PICK_RADIUS = 12, HALO = "rgba(0,0,0,.8)";
   const canvas = byId("map"), pen = canvas.getContext("2d");
   const whole = boundsOf(data.sites.flatMap((site) => site.bounds));
   const view = { x: 0, y: 0, zoom: 1 };
@@ -104,7 +104,9 @@ const map = data.sites.length && (() => {
 
   /** Boxes, with an arrow to the front once they are large. Points and specks are dots. */
   function drawObjects(objects, colour, place) {
-    const isBox = (object) => object.side * view.zoom >= LEAST_BOX;
+    // By the mean size, so that the objects of a class turn from dots to boxes together.
+    const usual = objects.reduce((sum, { side }) => sum + side, 0) / objects.length;
+    const isBox = ({ side }) => side > 0 && Math.max(usual, side / 2) * view.zoom >= LEAST_BOX;
     const dots = objects.filter((object) => !isBox(object)).map(({ x, y }) => place(x, y));
     const radius = clamp(2.5 * view.zoom, 1.2, 4);
     for (const [fillStyle, reach] of [[HALO, radius + 1], [colour, radius]]) {
