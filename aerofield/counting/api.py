@@ -1,6 +1,7 @@
 """``aerofield.count``."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from aerofield.counting.checks import apply_checks
 from aerofield.counting.read import Found, read_scan, result_files
 from aerofield.counting.saved import SavedScan
-from aerofield.counting.sites import area_km2, find_sites, is_scanned_twice
+from aerofield.counting.sites import area_km2, find_sites, sites_overlap
 from aerofield.counting.summary import Counts
 from aerofield.counting.tally import class_totals, column_of, count_by_zone, whole_scan
 from aerofield.counting.zones import Zones, choose_zones
@@ -19,6 +20,7 @@ from aerofield.export.formats import reserve_table, write_table
 from aerofield.export.record import record_file
 from aerofield.export.style import SHADES, counts_style
 from aerofield.files import Outputs
+from aerofield.geo.crs import is_on_earth
 
 PathLike = str | os.PathLike[str]
 
@@ -97,12 +99,11 @@ def count_scan(
     if checks is not None:
         checked, remarks = apply_checks(Path(checks), whole, scan.classes)
         notes += remarks
-    if scan.coverage is not None and (failed := (scan.coverage["status"] != "scanned").sum()):
-        notes.append(f"{failed:,} of {len(scan.coverage):,} scenes failed, and are not counted.")
     sites = [] if scan.coverage is None else find_sites(scan)
-    if is_scanned_twice(scan, sites):
-        notes.append("Some scenes overlap and were scanned separately: an object counts in each.")
     zones, summary = choose_zones(scan, by, grid), None
+    notes += _coverage_notes(scan)
+    if (zones is not None or is_on_earth(scan.crs)) and sites_overlap(sites):
+        notes.append("Some scenes overlap and were scanned separately: an object counts in each.")
     if zones is None:
         table = whole_scan(scan, checked)
     else:
@@ -110,3 +111,16 @@ def count_scan(
         if summary.not_scanned == summary.total and summary.objects_outside == len(scan.objects):
             notes.append("No zone lies on the scanned ground: check the zones' place and CRS.")
     return Counts(table, class_totals(scan), area_km2(sites), summary, checked, notes)
+
+
+def _coverage_notes(scan: SavedScan) -> list[str]:
+    """Say what the totals leave out: scenes that failed, or were too coarse for a class."""
+    notes, coverage, scanned = [], scan.coverage, scan.scanned
+    if coverage is None or scanned is None:
+        return []
+    if failed := (coverage["status"] != "scanned").sum():
+        notes.append(f"{failed:,} of {len(coverage):,} scenes failed, and are not counted.")
+    sought = Counter(name for classes in scanned["classes"] for name in classes)
+    if partly := [name for name in scan.classes if 0 < sought[name] < len(scanned)]:
+        notes.append(f"Some scenes are too coarse to show {', '.join(partly)}, and count none.")
+    return notes

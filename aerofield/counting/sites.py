@@ -147,9 +147,9 @@ def area_km2(sites: Sequence[Site]) -> float | None:
     return float(sum(site.footprint.area for site in sites)) / 1e6
 
 
-def is_scanned_twice(scan: SavedScan, sites: Sequence[Site]) -> bool:
-    """Whether two sites show the same place on the Earth, so that its objects count twice."""
-    if len(sites) < 2 or not is_on_earth(scan.crs):
+def sites_overlap(sites: Sequence[Site]) -> bool:
+    """Whether two sites share coordinates, so that a zone there holds the objects of both."""
+    if len(sites) < 2:
         return False
     shapes = [shapely.transform(site.footprint, site.frame.to_map) for site in sites]
     return bool(shapely.area(shapes).sum() > 1.001 * dissolved(np.array(shapes)).area)

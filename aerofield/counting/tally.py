@@ -60,7 +60,10 @@ def count_by_zone(scan: SavedScan, zones: GeoDataFrame) -> tuple[GeoDataFrame, Z
     columns, class_ids = {}, scan.class_ids[objects]
     for class_id, name in enumerate(scan.classes):
         counts = np.bincount(holders[class_ids == class_id], minlength=len(zones))
-        is_unknown = (counts == 0) & ~(class_shares[name] >= WHOLE)
+        searched = class_shares[name]
+        is_unknown = (counts == 0) & ~(searched >= WHOLE)
+        # Where only some scenes could show the class, `scanned` would overstate what was searched.
+        is_unknown |= (searched > 0) & (searched < WHOLE * shares)
         columns[column_of(name)] = pandas.arrays.IntegerArray(counts, is_unknown)
     columns[SCANNED] = shares.round(6)
     summary = ZoneSummary(

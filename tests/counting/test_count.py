@@ -127,6 +127,12 @@ def test_a_class_too_small_to_see_is_null(tmp_path, pixels, zones, is_old):
     assert values(counts.table["bridge"]) == [0, 0, 0, None]
 
 
+def test_a_total_says_if_some_scenes_could_not_show_its_class(tmp_path, scene, pixels):
+    coarse = write_raster(tmp_path / "coarse.tif", pixels[:, ::8, ::8], utm(col=9000, gsd=2))
+    (note,) = aerofield.count(aerofield.scan([scene, coarse]), classes=[CAR, "plane"]).notes
+    assert note == f"Some scenes are too coarse to show {CAR}, and count none."
+
+
 def test_a_csv_that_lost_its_side_file_goes_by_longitude_and_latitude(tmp_path, found, zones):
     found.to_wkt().rename(columns={"geometry": "WKT"}).to_csv(tmp_path / "old.csv", index=False)
     table = aerofield.count(tmp_path / "old.csv", by=zones).table

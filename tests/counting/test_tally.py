@@ -41,7 +41,7 @@ def test_zero_is_given_only_where_the_whole_zone_was_searched():
 
 
 def test_a_class_is_null_in_the_scene_that_could_not_show_it():
-    scan = made_up([(10, 10)], footprints=QUARTERS[:2], classes=[["car", "ship"], ["ship"]])
+    scan = made_up([(45, 25)], footprints=QUARTERS[:2], classes=[["car", "ship"], ["ship"]])
     table, _ = count_by_zone(scan, layer([box(20, 20, 30, 30), QUARTERS[1], box(40, 20, 60, 30)]))
     assert values(table["car"]) == [0, None, None]
     assert values(table["ship"]) == [0, 0, 0]
