@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from queue import LifoQueue
 from typing import Any
 
@@ -52,6 +52,7 @@ class OpenVinoRuntime:
             "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
         }
 
+        @cache
         def compile_graph() -> Any:
             graph = _graph(model, self._is_int8, tile, batch)
             try:
@@ -67,7 +68,8 @@ class OpenVinoRuntime:
         key = (versions, processor, model.digest, precision, tile, batch)
         blob = cached(key, lambda: compile_graph().export_model().getvalue())
         try:
-            self.compiled = core.import_model(blob, "CPU", config)
+            is_new = compile_graph.cache_info().currsize
+            self.compiled = compile_graph() if is_new else core.import_model(blob, "CPU", config)
         except RuntimeError:  # a shared home, and a like-named processor with other instructions
             self.compiled = compile_graph()
         self._readouts = readouts(model, self._is_int8)
