@@ -13,8 +13,8 @@ from aerofield.detection.settings import Settings
 from aerofield.detection.tiles import TileFields, TilePredictor, spray_tiles
 from aerofield.errors import SceneError
 from aerofield.models.spec import ModelSpec, Pass
+from aerofield.rfa import make_fitter
 from aerofield.rfa.ellipses import Ellipses
-from aerofield.rfa.fitting import make_fitter
 from aerofield.runtime.base import Runtime
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.mosaic import Cells

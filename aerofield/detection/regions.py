@@ -7,7 +7,7 @@ from itertools import pairwise
 from aerofield.detection import chips
 from aerofield.detection.settings import Settings
 from aerofield.models.spec import ModelSpec, Pass
-from aerofield.rfa.fitting import reach
+from aerofield.rfa import reach
 from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import PixelBounds, TileGrid
 from aerofield.tiling.reader import BLOCK

@@ -11,7 +11,7 @@ from aerofield.detection.selection import MinScore, find_class, parse_min_score
 from aerofield.errors import OptionError, option
 from aerofield.models.limits import MAX_ENLARGEMENT
 from aerofield.models.spec import DEFAULT_THRESHOLD, ModelSpec
-from aerofield.rfa.choice import Rfa, parse_rfa
+from aerofield.rfa import Rfa, parse_rfa
 from aerofield.tiling.canvas import Canvas, plan_canvas
 from aerofield.tiling.raster.gdal import redact_url
 from aerofield.tiling.raster.source import ReadOptions, Source

@@ -24,7 +24,7 @@ from aerofield.models.limits import (
     check_spec,
 )
 from aerofield.models.spec import ModelSpec, NetConfig, Pass
-from aerofield.rfa.choice import parse_rfa
+from aerofield.rfa import parse_rfa
 
 IMAGENET = "imagenet"
 """The base that is no model of ours: an encoder with ImageNet weights."""

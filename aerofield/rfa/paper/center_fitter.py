@@ -1,14 +1,14 @@
-"""RFA as the paper has it: each object's shape from the Center Field alone."""
+"""The paper's RFA from end to end: upsample, find the regions, and fit a shape to each."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from aerofield.boxes import Bools, Floats
 from aerofield.fields.layout import FRONT, FieldLayout
-from aerofield.rfa.choice import Rfa
 from aerofield.rfa.ellipses import Ellipses
-from aerofield.rfa.paper.center_field import ENLARGING_REACH, enlarged, unsharpened
+from aerofield.rfa.paper.center_field import UPSAMPLING_REACH, unsharpen, upsample
 from aerofield.rfa.paper.climbing import climb
 from aerofield.rfa.paper.ellipse_fit import fit_ellipses
 from aerofield.rfa.paper.min_area import min_area_boxes
@@ -22,37 +22,41 @@ LONGEST_CLIMB, WIDEST_DIP = 128, 32
 
 
 def center_reach(stride: int) -> int:
-    """No cell further than this from a peak, in cells, has any effect on its object."""
-    return sum(_limits(stride)) + ENLARGING_REACH
+    """Return the distance from a peak, in cells, beyond which no cell affects its object."""
+    return sum(_limits(stride)) + UPSAMPLING_REACH
 
 
 def _limits(stride: int) -> tuple[int, int]:
-    return -(-LONGEST_CLIMB // stride), -(-WIDEST_DIP // stride)
+    return math.ceil(LONGEST_CLIMB / stride), math.ceil(WIDEST_DIP / stride)
 
 
 @dataclass(frozen=True)
 class CenterFitter:
-    rfa: Rfa
+    """A ``Fitter`` for the field at one stride: ``ellipse`` or ``min-area``, with its switches."""
+
+    fitter: str
+    switches: tuple[str, ...]
     layout: FieldLayout
     stride: int
     sharpening: float = 1.0
 
     def __call__(self, mosaic: Cells, pixels_per_cell: int, may_peak: Bools) -> Ellipses:
-        field = unsharpened(mosaic, self.sharpening)
+        """Return an ellipse, in pixels, for each peak among the cells that ``may_peak``."""
+        field = unsharpen(mosaic, self.sharpening)
         may_peak = may_peak & (field.values >= np.exp(-self.layout.alpha))
         if not may_peak.any():
             return Ellipses.none()
         field = field._replace(votes=_unit(field.votes[:, FRONT]))
-        zoom = 2 if "resize" in self.rfa.switches else 1
-        field, parents = enlarged(field) if zoom == 2 else (field, np.arange(len(may_peak)))
+        zoom = 2 if "resize" in self.switches else 1
+        field, parents = upsample(field) if zoom == 2 else (field, np.arange(len(may_peak)))
 
         members, peaks = climb(field, *(zoom * limit for limit in _limits(self.stride)))
-        wanted = np.flatnonzero(may_peak[parents[peaks]])
-        if not len(wanted):
+        kept = np.flatnonzero(may_peak[parents[peaks]])
+        if not len(kept):
             return Ellipses.none()
-        wanted = wanted[np.argsort(peaks[wanted], kind="stable")]
-        peaks, objects = np.unique(peaks[wanted], return_inverse=True)
-        cells, tops = field.take(members[wanted]), field.take(peaks)
+        kept = kept[np.argsort(peaks[kept], kind="stable")]
+        peaks, objects = np.unique(peaks[kept], return_inverse=True)
+        cells, tops = field.take(members[kept]), field.take(peaks)
         samples = Samples(
             objects,
             (cells.cols - tops.cols[objects]) / zoom,
@@ -73,14 +77,14 @@ class CenterFitter:
     def _boxes(
         self, samples: Samples, is_inner: Bools, is_upright: Bools, spacing: float
     ) -> Floats:
-        alpha, restrained = self.layout.alpha, "restraint" in self.rfa.switches
-        if self.rfa.fitter == "min-area":
+        alpha, restrained = self.layout.alpha, "restraint" in self.switches
+        if self.fitter == "min-area":
             return min_area_boxes(samples[is_inner], is_upright, alpha, restrained, spacing)
-        if "ransac" in self.rfa.switches:
+        if "ransac" in self.switches:
             samples = samples[inliers(samples, is_upright, alpha)]
         return fit_ellipses(samples, is_upright, alpha, restrained)
 
 
 def _unit(vectors: Floats) -> Floats:
-    """Eq. 8."""
+    """Normalise vectors (n, 2) to unit length (Eq. 8)."""
     return vectors / np.maximum(np.hypot(*vectors.T), 1e-9)[:, None]

@@ -12,7 +12,7 @@ from aerofield.models.modelfile import Model
 from aerofield.models.spec import ModelSpec
 from aerofield.parallel import map_ahead, usable_cores
 from aerofield.rfa.ellipses import Ellipses
-from aerofield.rfa.fitting import fit_votes
+from aerofield.rfa.votes import fit_votes
 from aerofield.runtime import load_runtime
 from aerofield.runtime.base import Tile
 from aerofield.runtime.devices import choose_device

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from skimage.transform import warp
 
 from aerofield.boxes import ANGLE, to_quads
 from aerofield.fields.layout import FRONT, VOTE_CHANNELS
 from aerofield.models.calibration import sigmoid
-from aerofield.rfa.choice import parse_rfa
+from aerofield.rfa import make_fitter, parse_rfa, reach
 from aerofield.rfa.ellipses import Ellipses
-from aerofield.rfa.fitting import make_fitter, reach
-from aerofield.rfa.paper.center_field import enlarged
+from aerofield.rfa.paper import center_field
+from aerofield.rfa.paper.center_field import upsample
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.mosaic import Cells
 from tests.helpers import turn_between
@@ -115,16 +116,31 @@ def test_nothing_is_climbed_from_below_the_ellipses_edge():
     assert len(fit(cells, 4, cells.values > 0)) == 0
 
 
-def test_enlarging_keeps_a_parabola():
+def test_upsampling_keeps_a_parabola():
     def parabola(rows, cols):
         return 1 - ((rows - 5.3) ** 2 + 2 * (cols - 4.1) ** 2) / 200
 
     old = live(parabola(*np.mgrid[:12, :12]))
-    new, parents = enlarged(old)
+    new, parents = upsample(old)
     inner = new.inside(PixelBounds(2, 2, 20, 20), 1)
     assert inner.sum() == 18 * 18
     assert np.allclose(new.values[inner], parabola(new.rows / 2, new.cols / 2)[inner])
     assert np.abs([new.rows - 2 * old.rows[parents], new.cols - 2 * old.cols[parents]]).max() == 1
+
+
+@given(seed=st.integers(0, 1000))
+def test_upsampling_sparse_cells_is_upsampling_the_whole_field(seed):
+    rng = np.random.default_rng(seed)
+    field = rng.uniform(0.1, 1, (2, 30, 30)) * (rng.random((2, 30, 30)) < 0.03)
+    field[:, 0] = field[:, :, 0] = 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(center_field, "ROWS_AT_ONCE", 7)
+        new, _ = upsample(live(field))
+    whole = np.stack(
+        [warp(p, center_field.HALVE, output_shape=(60, 60), order=3, clip=False) for p in field]
+    )
+    assert len(set(new.keys())) == len(new.values) >= 7 * np.count_nonzero(field)
+    assert np.array_equal(new.values, whole[new.channels - SHIP, new.rows, new.cols])
 
 
 @pytest.mark.parametrize("rfa", FITTERS)

@@ -10,8 +10,8 @@ from aerofield.rfa.paper.ellipse_fit import (
     GUESS_WEIGHT,
     RESTRAINT,
     EllipseProblems,
-    first_guess,
     fit_ellipses,
+    initial_guess,
 )
 from aerofield.rfa.paper.min_area import min_area_boxes
 from aerofield.rfa.paper.ransac import inliers
@@ -54,7 +54,7 @@ def written_out(unknowns, own, guess, restraint):
 @given(seed=st.integers(0, 1000))
 def test_the_derivatives_are_the_numerical_ones(seed):
     samples, never = sampled(BOXES[1:3], noise=0.05), np.zeros(2, bool)
-    guess = first_guess(samples, never, ALPHA)
+    guess = initial_guess(samples, never, ALPHA)
     problems = EllipseProblems(samples, never, guess, ALPHA, RESTRAINT)
     unknowns = guess + np.random.default_rng(seed).normal(0, 0.3, guess.shape)
     curvatures, slopes = problems.normal_equations(unknowns)
@@ -73,7 +73,7 @@ def test_the_derivatives_are_the_numerical_ones(seed):
 def test_the_batch_agrees_with_scipy(restrained):
     samples = sampled(BOXES, noise=0.08)
     fitted = fit_ellipses(samples, IS_UPRIGHT, ALPHA, restrained)
-    for n, guess in enumerate(first_guess(samples, IS_UPRIGHT, ALPHA)):
+    for n, guess in enumerate(initial_guess(samples, IS_UPRIGHT, ALPHA)):
         free = np.array([1, 1, 1, 1, not IS_UPRIGHT[n], 1])
         given_ = free, samples[samples.objects == n], guess, RESTRAINT * restrained
         best = least_squares(

@@ -11,9 +11,8 @@ from aerofield.detection.regions import margin
 from aerofield.detection.settings import Settings
 from aerofield.errors import OptionError
 from aerofield.models.modelfile import load_model
-from aerofield.rfa.choice import parse_rfa
-from aerofield.scanning import executor
-from aerofield.scanning import run as job
+from aerofield.rfa import parse_rfa
+from aerofield.scanning import executor, options
 from tests.helpers import noise, refusal, run, write_raster
 from tests.perfect import PAPER_SPEC, SPEC, PerfectRuntime
 
@@ -44,9 +43,9 @@ def test_two_regions_share_only_one_row_of_tiles():
     assert margin(PAPER_SPEC, Settings()) <= Settings.tile // 2 - Settings.overlap
 
 
-def test_a_bare_training_machine_can_check_a_choice():
-    heavy = "{'rasterio', 'pyproj', 'pyogrio', 'shapely'}"
-    code = f"import sys, aerofield.rfa.choice; assert not {heavy} & set(sys.modules)"
+def test_choosing_a_fitter_imports_nothing_heavy():
+    heavy = "{'rasterio', 'pyproj', 'pyogrio', 'shapely', 'skimage', 'scipy'}"
+    code = f"import sys, aerofield.rfa; assert not {heavy} & set(sys.modules)"
     subprocess.check_call([sys.executable, "-c", code])
 
 
@@ -54,7 +53,7 @@ def test_a_bare_training_machine_can_check_a_choice():
 def scan_command(tmp_path, monkeypatch):
     """A scan of one ship by a flawless model that has no Edge Field."""
     runtime = PerfectRuntime([[100, 80, 60, 24, 1]], ["ship"], PAPER_SPEC.layout)
-    monkeypatch.setattr(job, "load_model", lambda _: replace(load_model(), spec=PAPER_SPEC))
+    monkeypatch.setattr(options, "load_model", lambda _: replace(load_model(), spec=PAPER_SPEC))
     monkeypatch.setattr(executor, "load_runtime", lambda *_: runtime)
     return "scan", write_raster(tmp_path / "a.tif", noise(200, 200)), "-o", tmp_path / "a.gpkg"
 
