@@ -1,4 +1,4 @@
-"""Windows of a canvas, at full size or reduced.
+"""Reading windows of a canvas as 8-bit colour, at full size or reduced.
 
 They are cut from fixed blocks, so a pixel is the same whichever window asks for it.
 """
@@ -14,9 +14,11 @@ import shapely
 from affine import Affine
 from rasterio.features import shapes
 
+from aerofield.errors import SceneError
 from aerofield.tiling.cache import LRUCache
 from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster.gdal import forget_urls
 from aerofield.tiling.raster.imagery import Imagery, Mask, Rgb
 from aerofield.tiling.raster.source import Source
 from aerofield.tiling.resampling import resample, shrink
@@ -26,6 +28,8 @@ CACHE_BYTES = {1: 96 << 20, 2: 256 << 20}
 REDUCED_BYTES = 176 << 20
 """Each reduction's cache is large enough for one of its regions, and the work just ahead."""
 OPEN_SOURCE_BYTES = 256 << 20
+MAX_OUTLINE = 16 * BLOCK
+"""A block's valid pixels are traced more coarsely if their outline has more steps than this."""
 BLACK = np.zeros((BLOCK, BLOCK, 3), np.uint8)
 
 Footprints = dict[str, shapely.Geometry]
@@ -33,18 +37,22 @@ Footprints = dict[str, shapely.Geometry]
 
 
 class Block(NamedTuple):
+    """One square of a canvas: its colour, and where each source has data in it."""
+
     rgb: Rgb
     footprints: Footprints
 
 
 class Reader:
-    """Serves many threads and many canvases. No-data reads as black.
+    """Reads and caches canvases' pixels for many threads. No-data reads as black.
 
     A block that is decoded is also kept at each of ``reductions`` (powers of two), so that coarse
     passes need not decode it again.
     """
 
     def __init__(self, reductions: Iterable[int] = ()) -> None:
+        forget_urls()  # a worker's process may have read an older version
+        self._unreadable: dict[str, str] = {}
         self._imagery: LRUCache[Imagery] = LRUCache(OPEN_SOURCE_BYTES, _weigh_source)
         self._blocks: dict[int, LRUCache[Block]] = {
             reduction: LRUCache(
@@ -55,15 +63,22 @@ class Reader:
         }
 
     def close(self) -> None:
+        """Free the caches and close the files."""
         self._imagery.clear()
-        for memo in self._blocks.values():
-            memo.clear()
+        for cache in self._blocks.values():
+            cache.clear()
 
     def imagery(self, source: Source) -> Imagery:
-        return self._imagery.get(source.path, partial(Imagery, source))
+        """Return a source's reader, opening it if need be."""
+        if source.path not in self._unreadable:
+            try:
+                return self._imagery.get(source.path, partial(Imagery, source))
+            except SceneError as error:  # or every block would wait for a dead server again
+                self._unreadable[source.path] = str(error)
+        raise SceneError(self._unreadable[source.path], source.path)
 
     def read(self, canvas: Canvas, span: PixelBounds, reduction: int = 1) -> Rgb:
-        """``span`` counts reduced pixels, and may hang over the canvas's edge."""
+        """Return RGB (rows, cols, 3). ``span`` counts reduced pixels, and may overhang."""
         kept = max(level for level in self._blocks if level <= reduction)
         touched = span.scaled(reduction).blocks(BLOCK)
         blocks = canvas.filter_nonempty(touched)
@@ -76,6 +91,7 @@ class Reader:
         return rgb
 
     def footprints(self, canvas: Canvas, span: PixelBounds) -> Footprints:
+        """Return the polygons of each source's valid pixels within a span, in canvas pixels."""
         pieces = defaultdict(list)
         for block in canvas.filter_nonempty(span.blocks(BLOCK)):
             for path, piece in self._block(canvas, block, max(self._blocks)).footprints.items():
@@ -130,5 +146,13 @@ def _outline(valid: Mask, block: PixelBounds) -> shapely.Geometry:
     if cv2.countNonZero(mask) == width * height:
         x, y = x + block.left, y + block.top
         return shapely.box(x, y, x + width, y + height)
-    found = shapes(mask, valid, transform=Affine.translation(block.left, block.top))
-    return shapely.union_all([shapely.geometry.shape(polygon) for polygon, _ in found])
+    side = 1
+    while (
+        np.count_nonzero(mask[:, 1:] != mask[:, :-1]) + np.count_nonzero(mask[1:] != mask[:-1])
+        > MAX_OUTLINE
+    ):
+        side *= 2
+        mask = (shrink(valid.view(np.uint8) * np.uint8(255), side, side) > 127).view(np.uint8)
+    placement = Affine(side, 0, block.left, 0, side, block.top)
+    found = shapes(mask, mask.view(bool), transform=placement)
+    return shapely.MultiPolygon([shapely.geometry.shape(polygon) for polygon, _ in found])

@@ -49,8 +49,7 @@ def resample(imagery: Imagery, canvas: Canvas, block: PixelBounds) -> tuple[Rgb,
     steps = np.column_stack([corners[1] - corners[0], corners[3] - corners[0]]) / block.shape[::-1]
     placement = np.column_stack([steps, corners[0]])
     reduction = np.hypot(*steps.T) * ALIASING
-    usable = [n for n, factor in enumerate(source.overviews) if factor <= reduction.min()]
-    overview = max(usable, key=source.overviews.__getitem__, default=None)
+    overview = imagery.best_overview(reduction.min())
     extent = PixelBounds.of(imagery.file.shape(overview))
     scale = np.divide(extent.shape, source.shape)[::-1]
     boxes = np.maximum((reduction * scale).astype(int), 1)

@@ -106,10 +106,8 @@ def _locate(
     visible = np.array([visible_classes(source, spec) for source in canvas.sources])
     kept = (source_ids >= 0) & visible[source_ids, objects.class_ids]
     imagery = shapely.union_all(footprints)
-    if canvas.aoi is not None:
-        shapely.prepare(canvas.aoi)
-        kept &= shapely.intersects_xy(canvas.aoi, objects.boxes[:, :2])
-        footprints = [(footprint & canvas.aoi).buffer(0) for footprint in footprints]
+    kept &= canvas.in_aoi(objects.boxes[:, :2])
+    footprints = list(map(canvas.clip_to_aoi, footprints))
     objects = objects if kept.all() else objects[kept]  # a million take 64 MB
     return CanvasDetections(
         canvas, objects, source_ids[kept], _is_cut(objects, imagery), footprints

@@ -27,7 +27,7 @@ from aerofield.parallel import usable_cores
 from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.mosaic import Cells
-from aerofield.tiling.raster.gdal import block_cache
+from aerofield.tiling.raster.gdal import allow_no_georeference, block_cache
 
 BLOCK = 256
 BLOCKS_AT_ONCE = 8
@@ -95,7 +95,8 @@ def _require_blocks(raster: DatasetReader, path: Path) -> None:
 @contextmanager
 def _raster_errors() -> Iterator[None]:
     try:
-        yield
+        with allow_no_georeference():
+            yield
     except (CPLE_BaseError, RasterioError) as error:
         raise OSError(error_summary(error)) from error
 

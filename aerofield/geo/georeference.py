@@ -11,7 +11,14 @@ from rasterio.io import DatasetReader
 from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 
-from aerofield.geo.crs import WGS84, Points, ground_offsets, reproject, unwrap_longitudes
+from aerofield.geo.crs import (
+    WGS84,
+    Points,
+    ground_offsets,
+    is_on_earth,
+    reproject,
+    unwrap_longitudes,
+)
 
 UNREFERENCED = Affine.scale(1, -1)
 
@@ -57,6 +64,16 @@ class Georeference:
     def is_affine(self) -> bool:
         """Whether the transform alone places it."""
         return not (self.gcps or self.rpcs)
+
+    @property
+    def space(self) -> str | None:
+        """A name that is the same for rasters whose places can be compared; None if it has none.
+
+        It is WGS 84 for all that are on the Earth, and empty for coordinates with no CRS.
+        """
+        if is_on_earth(self.crs):
+            return WGS84
+        return None if self == Georeference() else self.crs or ""
 
     def to_map(self, pixels: Points) -> Points:
         """Convert pixels (..., 2) to map coordinates."""

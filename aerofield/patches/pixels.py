@@ -14,6 +14,7 @@ from rasterio.rpc import RPC
 
 from aerofield.geo.georeference import Georeference
 from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster.gdal import allow_no_georeference
 from aerofield.tiling.raster.imagery import Imagery, Mask
 from aerofield.tiling.raster.source import STRETCH_TAG, Source
 from aerofield.tiling.raster.sparse import occupied_blocks
@@ -59,7 +60,11 @@ class PixelCutter:
         height, width = patch.shape
         profile = {"width": width, "height": height, "count": 3, "dtype": "uint8"}
         place = _placement(self._source.georeference, patch)
-        with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.MemoryFile() as file:
+        with (
+            allow_no_georeference(),
+            rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
+            rasterio.MemoryFile() as file,
+        ):
             with file.open(driver="GTiff", crs=self._crs, **profile, **place) as dataset:
                 dataset.update_tags(**{STRETCH_TAG: self._levels})
                 dataset.write(colours)

@@ -116,8 +116,7 @@ def _warp(view: View, imagery: Imagery, shared: shapely.Geometry) -> NDArray[np.
     known = np.column_stack([view.pixels(corners), np.ones(4)])
     matrix = np.linalg.lstsq(known, in_source)[0].T
     reduction = np.linalg.svd(matrix[:, :2], compute_uv=False).min()
-    levels = [level for level, factor in enumerate(source.overviews) if factor <= reduction * 1.01]
-    level = max(levels, key=source.overviews.__getitem__, default=None)
+    level = imagery.best_overview(reduction * 1.01)
     shape = imagery.file.shape(level)
     scale = np.divide(shape, source.shape)[::-1]
     factor = max(1, int(reduction * scale.min() + 0.25))

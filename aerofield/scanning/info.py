@@ -18,7 +18,7 @@ from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grid import TileGrid
 from aerofield.tiling.raster.gdal import redact_url
 from aerofield.tiling.raster.imagery import Imagery
-from aerofield.tiling.raster.inputs import find_scenes
+from aerofield.tiling.raster.inputs import search_scenes
 from aerofield.tiling.raster.source import describe
 
 Facts = dict[str, Any]
@@ -30,10 +30,13 @@ def explain(subject: str, options: ScanOptions) -> Facts:
     """Describe a model, list the scenes of a folder, or say how one scene would be scanned."""
     if subject in shipped_models() or subject.endswith(SUFFIX):
         return _model(load_model(subject))
-    scenes = find_scenes([subject])
-    if len(scenes) > 1:
-        return {"count": len(scenes), "scenes": [redact_url(scene) for scene in scenes]}
-    return _scene(scenes[0], options.load_model().spec, options.settings())
+    found = search_scenes([subject])
+    facts: Facts = {"count": len(found.scenes), "scenes": list(map(redact_url, found.scenes))}
+    if len(found.scenes) == 1:
+        facts = _scene(found.scenes[0], options.load_model().spec, options.settings())
+    if found.passed_over:
+        facts["passed_over"] = {redact_url(path): why for path, why in found.passed_over.items()}
+    return facts
 
 
 def as_text(facts: Facts) -> str:
@@ -87,6 +90,8 @@ def _scene(path: str, spec: ModelSpec, settings: Settings) -> Facts:
     source = describe(path, settings.reading)
     imagery = Imagery(source)
     sides = "{:.3g} x {:.3g} m on the ground".format(*np.hypot(*source.pixel_axes))
+    if source.is_scaled_by_camera:
+        sides += ", by the photo's lens and its height above take-off"
     facts: Facts = {
         "scene": redact_url(path),
         "size": f"{source.shape[1]:,} x {source.shape[0]:,} px, {source.dtype}",
@@ -123,6 +128,7 @@ def _no_data(imagery: Imagery) -> str:
         f"alpha, band {alpha}": imagery.alpha_is_mask,
         f"the value {source.nodata}": source.nodata is not None,
         "NaN": source.dtype.startswith("float"),
+        **{f"a collar of {collar.fill}": True for collar in imagery.nodata.collars},
     }
     found = " or ".join(sign for sign, holds in signs.items() if holds) or "none"
     if alpha and not imagery.alpha_is_mask:

@@ -19,6 +19,7 @@ from aerofield.scanning.checkpoint import Checkpoint
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.plan import Plan
 from aerofield.scanning.results import ScanResult, coverage_rows
+from aerofield.tiling.raster.dependencies import local_files
 from aerofield.tiling.raster.gdal import is_remote
 
 PICTURE_SUFFIXES = {"fields": (".tif", ".tiff"), "preview": (".png", ".jpg", ".jpeg")}
@@ -62,7 +63,10 @@ class Destination:
         """Refuse now whatever, given the scenes, would fail or do harm after the work."""
         file, folder, pictures = self._paths.file, self._paths.folder, self._paths.pictures
         self._scenes = list(plan.names)
-        self._outputs.protect([*plan.names, *(f for source in plan.sources for f in source.files)])
+        opened = {source.path: source for source in plan.sources}
+        self._outputs.protect(
+            [f for path in plan.names for f in local_files(opened.get(path, path))]
+        )
         if pictures and len(plan.canvases) > 1:
             raise OptionError(
                 f"{option(next(iter(pictures)))} shows one scene, or files that adjoin: "

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,8 +16,8 @@ from aerofield.scanning.options import ScanOptions
 from aerofield.tiling.aoi import read_aoi
 from aerofield.tiling.canvas import Canvas
 from aerofield.tiling.grouping import group_sources
-from aerofield.tiling.raster.inputs import find_scenes, short_names
-from aerofield.tiling.raster.source import ReadOptions, Source, describe
+from aerofield.tiling.raster.inputs import search_scenes, short_names
+from aerofield.tiling.raster.source import ReadOptions, Source, describe, reading_warnings
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ class Plan:
     """Why a scene cannot be scanned, by its path."""
     wanted: Bools
     """(classes,) whether each is to be reported."""
+    passed_over: Sequence[str] = ()
+    """Lines that list the files that were not taken for imagery."""
 
     @property
     def sources(self) -> list[Source]:
@@ -57,12 +58,15 @@ class Plan:
         return [spec.layout.names[number] for number in np.flatnonzero(self.wanted & ~seen)]
 
     def notes(self) -> list[str]:
-        """Say how the scenes will be read."""
-        return self._counted(f"Reading {source.bands}" for source in self.sources)
+        """Say what is not scanned, and how the scenes will be read."""
+        return [*self.passed_over, *self._counted(f"Reading {s.bands}" for s in self.sources)]
 
     def warnings(self, spec: ModelSpec, options: ScanOptions) -> list[str]:
         """Say what the result will lack, or what should be checked."""
-        return self._counted(line for s in self.sources for line in _warnings(s, spec, options))
+        reading = options.settings().reading
+        return self._counted(
+            line for s in self.sources for line in _warnings(s, spec, options, reading)
+        )
 
     def _counted(self, lines: Iterable[str]) -> list[str]:
         """Each line once, with the number of scenes that it concerns unless that is all."""
@@ -75,9 +79,9 @@ class Plan:
 
 def plan_scan(named: Sequence[str], spec: ModelSpec, options: ScanOptions) -> Plan:
     """Find the scenes among files, folders, globs, list files and URLs, and plan their scan."""
-    pictures = [Path(path) for path in (options.fields, options.preview) if path]
-    scenes = dict.fromkeys(find_scenes(named, pictures), options.settings().reading)
-    return make_plan(scenes, spec, options)
+    found = search_scenes(named)
+    plan = make_plan(dict.fromkeys(found.scenes, options.settings().reading), spec, options)
+    return replace(plan, passed_over=found.notes())
 
 
 def make_plan(scenes: Mapping[str, ReadOptions], spec: ModelSpec, options: ScanOptions) -> Plan:
@@ -118,14 +122,10 @@ def all_failed(failures: Mapping[str, str]) -> str:
     return first if len(failures) == 1 else f"All {len(failures)} scenes failed. The first: {first}"
 
 
-def _warnings(source: Source, spec: ModelSpec, options: ScanOptions) -> Iterator[str]:
-    if not source.georeference.is_affine:
-        method = "control points" if source.georeference.gcps else "RPCs"
-        yield f"Placed by {method} and not orthorectified: positions are off where there is relief"
-    if source.gsd is None:
-        yield f"The pixel size is unknown, so sizes in metres are empty: {option('gsd')} gives it"
-    elif options.gsd and abs(source.gsd / options.gsd - 1) > 0.01:
-        yield f"{option('gsd')} is not used where a scene's CRS gives its pixel size"
+def _warnings(
+    source: Source, spec: ModelSpec, options: ScanOptions, reading: ReadOptions
+) -> Iterator[str]:
+    yield from reading_warnings(source, reading)
     if not (visible := visible_classes(source, spec)).all() and options.classes is None:
         hidden = ", ".join(np.array(spec.layout.names)[~visible])
         yield f"Left out, as too small to see at {source.gsd:.2g} m a pixel: {hidden}"

@@ -20,12 +20,12 @@ from aerofield.models.modelfile import Model
 from aerofield.results import CanvasDetections
 from aerofield.scanning.checkpoint import Checkpoint
 from aerofield.scanning.executor import Executor, Task, open_local_executor
-from aerofield.scanning.fingerprints import fingerprint
 from aerofield.scanning.options import ScanOptions
 from aerofield.scanning.outputs import open_destination
 from aerofield.scanning.plan import Plan, all_failed, plan_scan
 from aerofield.scanning.results import ScanResult, find_doubtful_scales
 from aerofield.scanning.summary import ScanSummary, summarize
+from aerofield.tiling.raster.dependencies import fingerprint
 
 BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:,.0f}/{total:,.0f} Mpx [{elapsed}, {remaining} left]"
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import shapely
 
+from aerofield.geo.polygons import dissolve, polygons_in
 from aerofield.scanning.outputs import Written
 from aerofield.scanning.results import ScanResult
 
@@ -120,7 +121,8 @@ def summarize(result: ScanResult, written: Written, seconds: float) -> ScanSumma
 
 
 def _scanned_pixels(footprints: list[shapely.Geometry]) -> float:
-    return float(shapely.union_all(footprints).area if len(footprints) > 1 else footprints[0].area)
+    parts = dissolve(polygons_in(footprints)) if len(footprints) > 1 else footprints[0]
+    return float(parts.area)
 
 
 def _as_text(moves: Mapping[Any, Any]) -> dict[str, str]:

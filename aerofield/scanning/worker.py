@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from distributed import Worker, WorkerPlugin, get_worker
-from rasterio.env import get_gdal_config, set_gdal_config
 
 from aerofield._version import __version__
 from aerofield.detection.detector import Detector, RegionResult
@@ -19,7 +18,7 @@ from aerofield.parallel import usable_cores
 from aerofield.runtime.devices import Device, choose_device
 from aerofield.scanning.executor import make_detector
 from aerofield.scanning.options import ScanOptions
-from aerofield.tiling.raster.gdal import CACHE_BYTES, is_remote
+from aerofield.tiling.raster.gdal import block_cache, is_remote, redact_url
 
 
 class ModelPlugin(WorkerPlugin):
@@ -35,12 +34,10 @@ class ModelPlugin(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         """Do nothing slow: dask calls this on the worker's event loop."""
         self._lock = threading.Lock()
-        self._cache_bytes_before = get_gdal_config("GDAL_CACHEMAX")
 
     def teardown(self, worker: Worker) -> None:
         """Leave the worker as it was found."""
         if self._loaded:
-            set_gdal_config("GDAL_CACHEMAX", self._cache_bytes_before)
             # Off the event loop, since it waits for reads that are under way.
             threading.Thread(target=self._loaded[0].close, daemon=True).start()
 
@@ -54,7 +51,6 @@ class ModelPlugin(WorkerPlugin):
                 cores = self._cores or min(worker.state.nthreads, usable_cores())
                 own = _own_gpu(device, worker) if device.name == "cuda" else device
                 self._loaded = make_detector(self._model, own, self._settings, cores), device
-                set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
             return self._loaded
 
 
@@ -62,9 +58,10 @@ def scan_region(plugin_name: str, region: Region) -> tuple[RegionResult, str]:
     """Scan a region on this worker. Return its result, and the device."""
     worker: Any = get_worker()
     detector, device = worker.plugins[plugin_name].load(worker)
-    result = detector.scan(region)
+    with block_cache():
+        result = detector.scan(region)
     unseen = {
-        path: f"The worker at {worker.address} cannot see {path}: "
+        path: f"The worker at {worker.address} cannot see {redact_url(path)}: "
         "mount it at the same path on every worker, or give a URL"
         for path in result.failures
         if not is_remote(path) and not os.path.exists(path)

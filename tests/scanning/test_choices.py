@@ -12,7 +12,7 @@ from affine import Affine
 import aerofield
 from aerofield.demo.scene import CRS
 from aerofield.errors import OptionError, SceneError
-from aerofield.tiling.raster.rasterfile import RasterFile
+from aerofield.tiling.raster.decoding.rasterfile import RasterFile
 from tests.helpers import (
     SHARED,
     assert_same,

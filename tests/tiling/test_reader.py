@@ -10,7 +10,8 @@ from rasterio.windows import Window
 from aerofield.errors import SceneError
 from aerofield.tiling.canvas import plan_canvas
 from aerofield.tiling.grid import PixelBounds
-from aerofield.tiling.raster import rasterfile, sparse, spool
+from aerofield.tiling.raster import sparse
+from aerofield.tiling.raster.decoding import rasterfile, spool
 from aerofield.tiling.raster.source import ReadOptions, describe
 from aerofield.tiling.reader import Reader
 from tests.helpers import noise, utm, write_raster
@@ -143,7 +144,7 @@ def test_bands_are_chosen(tmp_path, count, dtype, edit, expected):
 @pytest.mark.parametrize(("count", "dtype"), [(4, "uint16"), (8, "uint8"), (8, "int16")])
 def test_unnamed_bands_are_not_guessed(tmp_path, count, dtype):
     path = write_raster(tmp_path / "a.tif", noise(8, 8, count).astype(dtype))
-    with pytest.raises(SceneError, match="give --bands"):
+    with pytest.raises(SceneError, match="give bands="):
         describe(str(path), ReadOptions())
     options = ReadOptions(bands=(3, 2, 1), stretch=(0, 255))
     assert np.array_equal(read_all(path, options), noise(8, 8, count)[2::-1])

@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
-from aerofield.tiling.raster.stretch import fit_stretch, to_patches
+from aerofield.tiling.raster.stretch import fit_stretch, to_squares
 
 
 def fit(bands):
-    return fit_stretch(to_patches(bands, np.ones(bands.shape[1:], bool)))
+    return fit_stretch(to_squares(bands, np.ones(bands.shape[1:], bool)))
 
 
 @pytest.fixture

@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
 from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
-from aerofield.errors import SceneError
+from aerofield.errors import SceneError, option
 
 COLOURS = ("red", "green", "blue")
 NOT_VISIBLE = {"edge", "infra", "near", "coastal", "deep", "ultra"}
@@ -14,6 +16,8 @@ NOT_VISIBLE = {"edge", "infra", "near", "coastal", "deep", "ultra"}
 
 @dataclass(frozen=True, slots=True)
 class Bands:
+    """The bands that are read, counted from 1, and why."""
+
     indexes: tuple[int, ...]
     """Three bands, or one for grey and for a palette."""
     reason: str
@@ -21,18 +25,24 @@ class Bands:
     alpha: int | None = None
     """A band that is tagged alpha. It may yet prove to be infrared."""
 
+    def look_up(self, entries: NDArray[np.integer]) -> NDArray[np.uint8]:
+        """Convert a band (rows, cols) of the palette's entries to RGB (rows, cols, 3)."""
+        return np.array(self.palette, np.uint8)[:, :3].take(entries, axis=0, mode="clip")
+
     def __str__(self) -> str:
         noun = "band" if len(self.indexes) == 1 else "bands"
         return f"{noun} {','.join(map(str, self.indexes))} ({self.reason})"
 
 
 def choose_bands(dataset: DatasetReader, name: str, asked: tuple[int, ...] | None) -> Bands:
+    """Choose the bands to read: those asked for, else by their names, tags or number."""
     tags = dict(zip(dataset.indexes, dataset.colorinterp, strict=True))
     if asked and max(asked) > dataset.count:
         raise SceneError(
-            f"{name} has no band {max(asked)}: give --bands numbers from 1 to {dataset.count}"
+            f"{name} has no band {max(asked)}: "
+            f"give {option('bands')} numbers from 1 to {dataset.count}"
         )
-    indexes, reason = (asked, "from --bands") if asked else _guess(dataset, name, tags)
+    indexes, reason = (asked, "as asked") if asked else _guess(dataset, name, tags)
     if len(indexes) == 1 and tags[indexes[0]] == ColorInterp.palette:
         colours = dataset.colormap(indexes[0])
         return Bands(indexes, "palette", tuple(colours[entry] for entry in sorted(colours)))
@@ -59,7 +69,7 @@ def _guess(
     example = "5,3,2 for WorldView" if len(usable) == 8 else "3,2,1 if they are blue, green, red"
     raise SceneError(
         f"{name} has {len(usable)} bands and does not say which are red, green and blue: "
-        f"give --bands, such as {example}"
+        f"give {option('bands')}, such as {example}"
     )
 
 

@@ -11,12 +11,18 @@ from affine import Affine
 from rasterio.io import DatasetReader
 
 from aerofield.errors import SceneError
+from aerofield.tiling.raster.gdal import allow_no_georeference, redact_url
 
 MAX_BANDS = 16
 
 
+@allow_no_georeference()
 def as_path(scene: Any, folder: Path, transform: Affine | None, crs: Any) -> str:
-    """``folder`` is made if the scene has to be written out."""
+    """Return a path for a scene that is a path, an open rasterio dataset or an array.
+
+    What is not a file is written into ``folder``, which is made. ``transform`` and ``crs``
+    place an array.
+    """
     if isinstance(scene, np.ndarray):
         folder.mkdir()
         return _write_array(scene, folder / "array", transform, crs)
@@ -26,12 +32,12 @@ def as_path(scene: Any, folder: Path, transform: Affine | None, crs: Any) -> str
         return os.fspath(scene)
     if not hasattr(scene, "read_masks") or scene.closed:
         raise SceneError(
-            f"Cannot scan {scene!r}: give a path, an open rasterio dataset or an array"
+            f"Cannot scan {redact_url(repr(scene))}: give a path, an open rasterio dataset or an array"
         )
     if _is_its_file(scene):
         return str(scene.name)
     folder.mkdir()
-    copy = folder / Path(scene.name.rstrip(")")).name
+    copy = folder / Path(redact_url(scene.name).rstrip(")")).name
     rasterio.shutil.copy(scene, copy, driver="GTiff", tiled=True, bigtiff="IF_SAFER")
     return str(copy)
 
@@ -58,9 +64,8 @@ def _write_array(array: Any, path: Path, transform: Affine | None, crs: Any) -> 
     count, height, width = bands.shape
     dtype = np.float32 if bands.dtype == np.float16 else bands.dtype
     layout = {"tiled": True, "interleave": "band", "photometric": "MINISBLACK"}
-    with rasterio.open(
-        path, "w", "GTiff", width, height, count, crs, transform, dtype, **layout
-    ) as file:
+    size = {"width": width, "height": height, "count": count, "dtype": dtype}
+    with rasterio.open(path, "w", "GTiff", crs=crs, transform=transform, **size, **layout) as file:
         file.write(np.ma.getdata(bands))
         if np.ma.is_masked(bands):
             file.write_mask(~np.ma.getmaskarray(bands).all(axis=0))

@@ -1,5 +1,6 @@
 """Which parts of a huge raster hold nothing, learnt without decoding them."""
 
+import math
 from xml.etree import ElementTree
 
 import numpy as np
@@ -16,8 +17,8 @@ BLANK_COMPRESSION = 30
 
 
 def occupied_blocks(source: Source) -> NDArray[np.int64] | None:
-    """Rectangles (n, 4) outside which all is no-data or black; None if that is not known."""
-    if np.prod(source.shape) < MIN_PIXELS or source.is_striped:
+    """Return rectangles of pixels (n, 4) outside which all is no-data or black; None if unknown."""
+    if np.prod(source.shape) < MIN_PIXELS or source.is_striped or isinstance(source.nodata, tuple):
         return None
     with reading(source.path), open_raster(source.path) as dataset:
         if dataset.driver == "VRT":
@@ -54,7 +55,10 @@ def _tiff_blocks(dataset: DatasetReader, source: Source) -> NDArray[np.int64] | 
 
 def _vacant(dataset: DatasetReader, source: Source, bands: list[int]) -> NDArray[np.bool_]:
     """Blocks that were never written, and all copies of a blank one."""
-    grid = [-(-side // block) for side, block in zip(source.shape, source.block_shape, strict=True)]
+    grid = [
+        math.ceil(side / block)
+        for side, block in zip(source.shape, source.block_shape, strict=True)
+    ]
     places = [block_place(dataset, bands[0], row, col) for row, col in np.ndindex(*grid)]
     offsets, sizes = np.array(places).T.reshape(2, *grid)
     vacant = sizes == 0
@@ -62,6 +66,7 @@ def _vacant(dataset: DatasetReader, source: Source, bands: list[int]) -> NDArray
     small, counts = np.unique(
         sizes[~vacant & (sizes < plain / BLANK_COMPRESSION)], return_counts=True
     )
+    fill = source.nodata if isinstance(source.nodata, float) else 0
     with open(source.path, "rb", buffering=0) as file:
 
         def packed(row: int, col: int) -> bytes:
@@ -72,7 +77,7 @@ def _vacant(dataset: DatasetReader, source: Source, bands: list[int]) -> NDArray
             alike = np.argwhere(sizes == size).tolist()
             values = dataset.read(bands, window=dataset.block_window(bands[0], *alike[0]))
             is_whole = values.shape[1:] == source.block_shape
-            if is_whole and np.all((values == (source.nodata or 0)) | (values != values)):
+            if is_whole and np.all((values == fill) | (values != values)):
                 blank = packed(*alike[0])
                 for row, col in alike:
                     vacant[row, col] = packed(row, col) == blank

@@ -1,5 +1,8 @@
-"""Rows that have been decoded, kept so that a striped file is decoded only once."""
+"""A store of decoded rows, so that a striped file is decoded only once."""
 
+import errno
+import math
+import shutil
 import tempfile
 import threading
 import weakref
@@ -12,32 +15,45 @@ from numpy.typing import NDArray
 
 from aerofield.errors import SceneError
 from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster.gdal import redact_url
 from aerofield.tiling.raster.source import Raw, Source
 
-SPOOL_ROWS = 128
+SPOOL_ROWS, CHUNK_BYTES = 128, 32 << 20
+"""The most that is decoded at once, unless one strip is more."""
 SPOOL_MEMORY_BYTES = 48 << 20
 
 
 class Spool:
+    """Holds a source's decoded rows: in memory if they are few, else in a temporary file."""
+
     def __init__(self, source: Source, bands: int) -> None:
         self._source = source
         self._shape = (bands + source.has_mask, *source.shape)
         self._dtype = np.dtype(source.dtype)
-        self._rows = -(-SPOOL_ROWS // source.block_shape[0]) * source.block_shape[0]
+        row_bytes = self._shape[0] * source.shape[1] * self._dtype.itemsize
+        rows = min(SPOOL_ROWS, CHUNK_BYTES / row_bytes)
+        self._rows = math.ceil(rows / source.block_shape[0]) * source.block_shape[0]
         self._done: set[int] = set()
         self._locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
         self._memory = None
-        if (size := np.prod(self._shape) * self._dtype.itemsize) <= SPOOL_MEMORY_BYTES:
+        if (size := row_bytes * source.shape[0]) <= SPOOL_MEMORY_BYTES:
             self._memory = np.empty(self._shape, self._dtype)
         else:
-            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-            self._file.truncate(int(size))
+            try:
+                if size > shutil.disk_usage(tempfile.gettempdir()).free:
+                    raise OSError(errno.ENOSPC, "it would not fit")
+                self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+                self._file.truncate(size)
+            except OSError as error:
+                raise self._no_room() from error
             self._file_lock = threading.Lock()
 
     def read(self, span: PixelBounds, decode: Callable[[PixelBounds], Raw]) -> Raw:
+        """Return a window, calling ``decode`` for whole rows that are not yet held."""
         first = 0 if self._source.is_stream else span.top // self._rows
-        wanted = [c for c in range(first, -(-span.bottom // self._rows)) if c not in self._done]
+        last = math.ceil(span.bottom / self._rows)
+        wanted = [chunk for chunk in range(first, last) if chunk not in self._done]
         # First the rows that no other thread is at, so that all threads decode.
         for waits in (True,) if self._source.is_stream else (False, True):
             for chunk in wanted:
@@ -76,8 +92,12 @@ class Spool:
                 self._file.seek((plane * self._shape[1] + top) * rows[0].nbytes)
                 rows.tofile(self._file)
         except OSError as error:
-            raise SceneError(
-                f"No room in {tempfile.gettempdir()} to unpack {self._source.path}: "
-                "free some, or set TMPDIR to a larger disk",
-                self._source.path,
-            ) from error
+            raise self._no_room() from error
+
+    def _no_room(self) -> SceneError:
+        size = math.prod(self._shape) * self._dtype.itemsize
+        return SceneError(
+            f"No room in the temporary folder to unpack {redact_url(self._source.path)} "
+            f"({size / 1e9:,.1f} GB): set TMPDIR to a larger disk, or make it a tiled GeoTIFF",
+            self._source.path,
+        )

@@ -1,0 +1,1 @@
+"""Decoding a raster's bands, and telling which of its pixels hold data."""
