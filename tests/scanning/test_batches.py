@@ -117,7 +117,7 @@ def test_files_join_across_zones_and_resolutions(tmp_path, scene, pixels, found)
 
 def test_two_dates_need_a_decision(tmp_path, scene, pixels, found):
     later = write_raster(tmp_path / "later.tif", pixels[:, ::-1])
-    with pytest.raises(SceneError, match=r"--each.*--mosaic"):
+    with pytest.raises(SceneError, match=r"each=True.*mosaic=True"):
         aerofield.scan([scene, later])
     assert_same(aerofield.scan([scene, later], mosaic=True), found)
     both = aerofield.scan([scene, later], each=True)
