@@ -10,7 +10,7 @@ import shapely
 from aerofield.boxes import Floats, Shapes
 from aerofield.datasets.images import read_header
 from aerofield.errors import OutputError, option
-from aerofield.export.scene_layers import SceneRows, write_scene_layers
+from aerofield.export.geopackage import SceneRows, write_scene_layers
 from aerofield.export.style import errors_style
 from aerofield.files import Outputs
 from aerofield.labels import Flag, LabelledScene, Metric, are_points

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -266,11 +266,3 @@ def _table_writer(path: Path) -> Callable[[Path, Layer], None]:
     if path.suffix.lower() not in writers:
         raise OutputError(f"{path} has no extension of a table: use {', '.join(writers)}")
     return writers[path.suffix.lower()]
-
-
-def put_in_place(path: Path, writer: Callable[[Path], None], own: Collection[str]) -> Path:
-    with Outputs(overwrite=True) as outputs:
-        outputs.reserve(path, layers=own)
-        with outputs.write(path) as draft:
-            writer(draft)
-    return outputs.written[0]

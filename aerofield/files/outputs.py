@@ -373,8 +373,3 @@ def _remove_if_empty(*folders: Path) -> None:
     with suppress(OSError):
         for folder in folders:
             folder.rmdir()
-
-
-def check_output(path: Path, overwrite: bool, inputs: Iterable[Path | str] = ()) -> None:
-    with Outputs(overwrite, inputs) as outputs:
-        outputs.reserve(path)

@@ -48,11 +48,6 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def move_into_place(draft: Path, path: Path) -> None:
-    flush(draft)
-    os.replace(draft, path)
-
-
 @contextmanager
 def lock(path: Path, shown: Path) -> Iterator[None]:
     """Keep other runs from writing ``path``, and remove the drafts that a killed one left.
@@ -78,7 +73,7 @@ def lock(path: Path, shown: Path) -> Iterator[None]:
                     f"Another run is writing {shown}: wait for it, or give another output"
                 ) from None
         try:
-            remove_stale_drafts(path)
+            _remove_stale_drafts(path)
             yield
         finally:
             if os.name == "nt":  # where an open file cannot be removed
@@ -87,7 +82,7 @@ def lock(path: Path, shown: Path) -> Iterator[None]:
                 file.unlink()
 
 
-def remove_stale_drafts(path: Path) -> None:
+def _remove_stale_drafts(path: Path) -> None:
     """Remove the staging folders of runs that were killed while they wrote ``path``."""
     for folder in path.parent.glob(f"{glob.escape(_prefix(path))}-*"):
         shutil.rmtree(folder, ignore_errors=True)

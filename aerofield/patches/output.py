@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from aerofield.datasets.formats import dota
 from aerofield.errors import OutputError, SceneError
-from aerofield.export.scene_layers import SceneRows, write_scene_layers
+from aerofield.export.geopackage import SceneRows, write_scene_layers
 from aerofield.export.style import patches_style
 from aerofield.files import unique_stems
 from aerofield.labels import Flag, LabelledScene

@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from aerofield.datasets.images import read_header
-from aerofield.export.scene_layers import SceneRows, write_scene_layers
+from aerofield.export.geopackage import SceneRows, write_scene_layers
 from aerofield.export.style import GROUND_USES, ground_style
 from aerofield.files import Outputs
 from aerofield.labels import LabelledScene

@@ -22,6 +22,8 @@ WRITES = [
     *((os, name) for name in ("mkdir", "rename", "replace", "unlink", "rmdir")),
 ]
 RENAMES, REMOVALS = ("rename", "replace"), ("unlink", "rmdir")
+CALLERS = ("cli", "errors", "demo")
+"""These only call the jobs, so a write is the same one whichever of them is above it."""
 
 
 @contextmanager
@@ -53,8 +55,9 @@ def watching_writes(folder, before_write):
 def _place():
     frame, lines = sys._getframe(), []
     while frame := frame.f_back:
-        if frame.f_globals.get("__name__", "").startswith("aerofield."):
-            lines.append((frame.f_globals["__name__"], frame.f_lineno))
+        package, _, module = frame.f_globals.get("__name__", "").partition(".")
+        if package == "aerofield" and not module.startswith(CALLERS):
+            lines.append((module, frame.f_lineno))
     return tuple(lines)
 
 

@@ -25,6 +25,7 @@ COMMANDS = {
     "count": ("count labels.gpkg --grid 20 -o out.gpkg", "out.gpkg"),
     "count.csv": ("count labels.gpkg --grid 20 -o out.csv", None),
     "report": ("report labels.gpkg -o out.html --plots 1", "out.html"),
+    "train": (f"train {LABELLED} -o out.safetensors --recipe brief.toml", "out.training.png"),
     "demo": ("demo -o out", "out/preview.png"),
 }
 TIMES_BYTES = 64
@@ -86,6 +87,7 @@ def inputs(tmp_path_factory, pixels):
     folder = tmp_path_factory.mktemp("inputs")
     write_raster(folder / "a.tif", pixels[:, 480:672, :192])
     assert run("scan", folder / "a.tif", "-o", folder / "labels.gpkg").exit_code == 0
+    (folder / "brief.toml").write_text("steps = 1\nbatch_size = 2\ncrop = 64")
     return folder
 
 
