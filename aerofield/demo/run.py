@@ -26,12 +26,13 @@ def run_demo(folder: Path, overwrite: bool, progress: bool) -> str:
             verify_raster(draft)
     options = ScanOptions(preview=preview, overwrite=overwrite, progress=progress)
     summary = run_scan([str(outputs.written[0])], output, options).summary
-    write_report(output, page, title="A drawn airfield and harbour", overwrite=overwrite)
+    report = write_report(output, page, title="A drawn airfield and harbour", overwrite=overwrite)
     return "\n".join(
         [
             f"Drew {scene}. The scene is drawn, not photographed; the model that scans it is real.",
             *outputs.notes(),
             str(summary),
+            *report.notes,
             *summary.errors,
             f"Open {page} in a browser, or the scene and {output} in QGIS.",
         ]

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 
 import pyogrio
 import pytest
+import rasterio
+from pyarrow import parquet
 
 # Libraries that write in native code do so just after one of these.
 WRITES = [
@@ -19,10 +21,12 @@ WRITES = [
     (io, "open"),
     (sqlite3, "connect"),
     (pyogrio, "write_arrow"),
+    (parquet, "ParquetWriter"),
+    (rasterio, "open"),
     *((os, name) for name in ("mkdir", "rename", "replace", "unlink", "rmdir")),
 ]
 RENAMES, REMOVALS = ("rename", "replace"), ("unlink", "rmdir")
-CALLERS = ("cli", "errors", "demo")
+CALLERS = ("cli", "errors", "demo.run")
 """These only call the jobs, so a write is the same one whichever of them is above it."""
 
 
