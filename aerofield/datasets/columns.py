@@ -1,5 +1,6 @@
 """What the columns of a table of labels say: each object's class, heading and scene."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,6 +78,7 @@ def as_numbers(texts: pandas.Series) -> Floats:
 
 
 def _plain_number(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text)
     return "".join(text.split()).rstrip("°").replace("\N{MINUS SIGN}", "-").replace(",", ".")
 
 

@@ -22,7 +22,9 @@ from aerofield.folders import walk_files
 
 TEXT_SUFFIXES = {".txt", ".xml", ".json", ".csv", ".geojson", ".jsonl", ".ndjson"}
 BINARY_SUFFIXES = {".shp", ".gpkg", ".mat", ".tfrecord"}
-LABEL_NAME = re.compile(r"label(?!led-classes|map|_colors)|annotation|coco|instances", re.I)
+LABEL_NAME = re.compile(
+    r"label(?!led-classes|map|_colors)|annotation|coco(?![a-z])|instances", re.I
+)
 LABEL_WORDS = re.compile(r'["<](shapes|regions|annotations|bndbox|robndbox)[">]', re.I)
 """No scene's metadata has these."""
 OBJECT_WORDS = re.compile(r'["<_](objects?|labels?|boxes|featurecollection)[">]|\0', re.I)
@@ -72,10 +74,14 @@ def find_layout(path: Path) -> Layout:
     entries = _config_entries(config) if config else {}
     found += _beyond(root, entries)
 
-    index = ImageIndex((file for file in found if _is_image(file, root)), root)
+    everything = ImageIndex((f for f in found if f.suffix.lower() in IMAGE_SUFFIXES), root)
+    # A picture among the labels is a mask, unless all the labels lie beside their images.
+    masks = {image for image in everything.images if _in_label_folder(image, everything)}
+    apart = [image for image in everything.images if image not in masks]
+    index = ImageIndex(apart, root) if masks and apart else everything
     files = identify_files([path] if is_label_file else found, index)
-    if not any(files.values()):  # masks, for example
-        files |= {f: None for f in found if _in_label_folder(f, index) and _is_image(f, f.parent)}
+    if apart and not any(files.values()):
+        files |= dict.fromkeys(sorted(masks))
     if not files:
         return Layout(index)
     parts = _parts_by_folder(files, index)
@@ -114,6 +120,8 @@ def identify_files(candidates: Iterable[Path], index: ImageIndex) -> LabelFiles:
             files[file] = None
     # A text file that is empty, or whose first line is spoilt, is of the others' format.
     texts = Counter(kind for kind in files.values() if kind and kind.SUFFIX == ".txt")
+    if not (files or any(undecided.values())):  # a set of background has only empty files
+        files = {file: yolo for file in undecided if not read_head(file)}
     for file, seems_labels in undecided.items():
         if texts or seems_labels:
             files[file] = texts.most_common(1)[0][0] if texts else None
@@ -125,12 +133,6 @@ def file_split(file: Path, index: ImageIndex) -> str:
     """Return a label file's split. Its own name counts, unless that is an image's."""
     own = () if index.has_stem(file.stem) or file.suffix.lower() == ".txt" else (file.stem,)
     return split_of((*index.folders(file), *own))
-
-
-def _is_image(file: Path, root: Path) -> bool:
-    """A picture among the labels is a mask, unless the labels lie beside their images."""
-    inside = file.parts[len(root.parts) : -1] if file.is_relative_to(root) else ()
-    return file.suffix.lower() in IMAGE_SUFFIXES and not any(map(LABEL_FOLDER.fullmatch, inside))
 
 
 def _in_label_folder(file: Path, index: ImageIndex) -> bool:

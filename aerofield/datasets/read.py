@@ -78,7 +78,7 @@ def read_dataset(folder: Path, split: str) -> list[LabelledScene]:
     layout = find_layout(folder)
     if not layout.parts:
         raise DatasetError(
-            f"{folder} is not a data set: give a folder of images with their label files "
+            f"{folder} is not a data set: give an unpacked folder of images and label files "
             f"(DOTA, YOLO, PASCAL VOC, COCO, labelme...), or scenes with {option('labels')}"
         )
     part, context = _choose_part(layout, split, folder), Context(layout.index, layout.config)
@@ -161,8 +161,7 @@ def _read_with_labels(
     images = find_images([name for name in names if Path(name) not in extra])
     paths += extra
     where = paths[0] if paths else "the GeoDataFrame"
-    root = Path(os.path.commonpath([os.path.abspath(path.parent) for path in paths + images]))
-    index = ImageIndex(images, root)
+    index = ImageIndex(images, _common_folder(paths + images))
     context = Context(index, class_column=class_column)
     sources = {image: read_header(image) for image in images}
 
@@ -170,7 +169,7 @@ def _read_with_labels(
         frame = GeoDataFrame(geometry=labels) if isinstance(labels, GeoSeries) else labels
         layers, files = [Layer(frame, UNNAMED_CLASS, Path(where))], LabelFiles()
     else:
-        layers, files = _open_labels(paths, index, sources)
+        layers, files = _open_labels(paths, context, sources)
     if layers and any(files.values()):
         raise DatasetError(
             f"{layers[0].path} is on the map, and {next(iter(files))} in an image's pixels: "
@@ -192,6 +191,13 @@ def _read_with_labels(
     return _finish(scenes, where, context)
 
 
+def _common_folder(paths: Sequence[Path]) -> Path:
+    try:
+        return Path(os.path.commonpath([Path(os.path.abspath(path)).parent for path in paths]))
+    except ValueError:  # they are on two drives
+        return paths[-1].parent
+
+
 def _is_no_raster(path: Path) -> bool:
     """A GeoPackage may hold either."""
     import pyogrio
@@ -204,10 +210,10 @@ def _is_no_raster(path: Path) -> bool:
 
 
 def _open_labels(
-    paths: Sequence[Path], index: ImageIndex, sources: dict[Path, Source]
+    paths: Sequence[Path], context: Context, sources: dict[Path, Source]
 ) -> tuple[list[Layer], LabelFiles]:
     """Sort label files into layers on the map, which are read here, and files that count pixels."""
-    files, on_map = LabelFiles(), []
+    files, on_map, index = LabelFiles(), [], context.index
     for path in paths:
         if not path.exists():
             raise DatasetError(f"There is no {path}: check the path")
@@ -229,7 +235,10 @@ def _open_labels(
 
     # Of many files, some named as the scenes, each labels its own scene and no other.
     owners = {file: index.find(file.stem, file.absolute()) for file in on_map}
-    is_by_scene = len(on_map) > 1 and any(owners.values())
+    owned = sum(scene is not None for scene in owners.values())
+    is_by_scene = len(on_map) > 1 and owned >= (1 if paths[0].is_dir() else 2)
+    if is_by_scene and (others := len(on_map) - owned):
+        context.notes[f"the files that are named as no scene are left out ({others:,})"] = None
     layers = []
     for file in (file for file in on_map if owners[file] or not is_by_scene):
         scene = owners[file] if is_by_scene else None

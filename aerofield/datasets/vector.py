@@ -257,9 +257,11 @@ def locate_table(
     if in_pixels and names_images:
         return None
     tree = shapely.STRtree(shapely.points(points))
-    if any(len(near_scene(tree, source.georeference.crs, source)) for source in sources):
+    # A few pixels may meet the imagery by chance, along the edge of one that is not on the map.
+    enough = len(points) / 2 if in_pixels else 0
+    if sum(len(near_scene(tree, source.georeference.crs, source)) for source in sources) > enough:
         return frame
     on_earth = (source for source in sources if is_on_earth(source.georeference.crs))
-    if any(len(near_scene(tree, WGS84, source)) for source in on_earth):
+    if sum(len(near_scene(tree, WGS84, source)) for source in on_earth) > enough:
         return frame.set_crs(WGS84)
     return None if in_pixels else frame

@@ -225,3 +225,12 @@ def test_cocos_metric_takes_the_stated_box_of_an_outline(tmp_path):
     files = ROTATED["COCO outline"] | {"found/Task1_boat.txt": f"a 0.9 {bounds}"}
     scores = aerofield.evaluate(write_files(tmp_path, files), detections=tmp_path / "found")
     assert (scores["metric"], scores["map"]) == ("COCO", 100)
+
+
+def test_a_set_may_be_all_background(tmp_path):
+    assert len(only_scene(tmp_path, {"images/a.png": IMAGE, "labels/a.txt": ""}).labels) == 0
+
+
+def test_images_may_lie_in_the_folder_of_their_labels(tmp_path):
+    files = {f"annotations/{name}": text for name, text in ROTATED["labelme"].items()}
+    assert len(only_scene(tmp_path, files).labels) == 1

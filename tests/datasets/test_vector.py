@@ -223,6 +223,8 @@ def test_a_csv_takes_its_crs_from_a_prj_and_its_heading_with_a_decimal_comma(tmp
         (b'x,y\n"1,234",2', "line 2, has '1,234'"),
         (b"x,y\n1,5,2,5", "line 2, has more cells"),
         (b"wkt\nPOINT (1)", "line 2, has no valid WKT"),
+        (b'wkt\n"CIRCULARSTRING (0 0, 1 1, 2 0)"', "no curves"),
+        pytest.param(b"wkt\n" + b"GEOMETRYCOLLECTION(" * 99_999, "no valid WKT", id="nested"),
         (b"image,x,y,width,height\na.tif,1,2,3,4", "corner or its centre"),
         (b"x,y\n10.51,40.21\n10.52,40.22", "outside the imagery"),
     ],
@@ -231,3 +233,18 @@ def test_a_mistake_in_a_csv_is_named(tmp_path, image, content, words):
     (file := tmp_path / "trees.csv").write_bytes(content)
     with pytest.raises(DatasetError, match=words):
         read_vector_labels([image], file)
+
+
+def test_a_pixel_on_the_top_row_does_not_put_a_csv_on_the_map(tmp_path):
+    photo = write_raster(tmp_path / "a.tif", noise(50, 100), crs=None)
+    (file := tmp_path / "birds.csv").write_text("x,y\n5,0\n20,30\n40,10")
+    assert read_vector_labels([photo], file)[0].labels.centres.tolist() == [
+        [5, 0],
+        [20, 30],
+        [40, 10],
+    ]
+
+
+def test_a_file_named_as_the_scene_does_not_shut_out_another(tmp_path, image):
+    files = [saved(on_map(QUADS[:1]), tmp_path / f"{name}.gpkg") for name in (image.stem, "more")]
+    assert len(read_vector_labels([image], files)[0].labels) == 2

@@ -52,7 +52,7 @@ class ImageLabels:
         self, name: object, corners: Iterable[Any], flag: int = 0, has_heading: bool = False
     ) -> None:
         """Add an object by its four corners. Every ``add_`` raises ValueError for a bad number."""
-        text = "" if name is None else str(name).strip()
+        text = "" if name is None else str(name).encode(errors="replace").decode().strip()
         if len(text) > MAX_NAME_LENGTH:
             raise DatasetError(
                 f"{self.file} has a class name of over {MAX_NAME_LENGTH} characters: shorten it"

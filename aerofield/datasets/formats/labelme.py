@@ -40,7 +40,7 @@ def read(file: Path, context: Context) -> Iterator[ImageLabels]:
 
 
 def _add_shape(found: ImageLabels, shape: dict[str, Any], where: str) -> None:
-    name, kind = shape["label"], shape.get("shape_type") or "polygon"
+    name, kind = shape["label"], (shape.get("shape_type") or "polygon").strip().lower()
     points = [finite_numbers(point, 2) for point in shape["points"]]
     flag = difficulty(shape.get("difficult"))
     if kind in ("rectangle", "mask") and len(points) == 2:

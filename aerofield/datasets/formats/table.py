@@ -42,6 +42,8 @@ GEOMETRY_COLUMNS = [
 IMAGE_COLUMNS = ("imagepath", "filename", "image", "imagename", "imageid", "file", "img")
 RETINANET_HEADER = ["image_path", "xmin", "ymin", "xmax", "ymax", "label"]
 """Its files have these columns, and no header."""
+MAX_NESTING = 20
+CURVES = re.compile("curve|circular|surface", re.I)
 MAX_CELL_LENGTH = 2**24
 """A traced outline's WKT can exceed the csv module's own limit."""
 
@@ -197,14 +199,16 @@ def _numbers(texts: pandas.Series, header: _Header, file: Path) -> Floats:
 
 
 def _from_wkt(texts: pandas.Series, file: Path) -> Shapes:
+    # GEOS parses by recursion, and knows curves that shapely does not.
+    is_plain = (texts.str.count("(?i)collection") <= MAX_NESTING) & ~texts.str.contains(CURVES)
     with np.errstate(all="ignore"):
-        shapes = shapely.from_wkt(texts.to_numpy(object), on_invalid="ignore")
+        shapes = shapely.from_wkt(texts.where(is_plain, "").to_numpy(object), on_invalid="ignore")
     is_bad = shapely.is_missing(shapes) & (texts != "").to_numpy(bool)
     points, rows = shapely.get_coordinates(shapes, return_index=True)
     is_bad[rows[~(np.abs(points) < MAX_NUMBER).all(axis=1)]] = True
     if is_bad.any():
         raise DatasetError(
             f"{file}, line {texts.index[is_bad][0]}, has no valid WKT in {texts.name}: "
-            "write POLYGON ((x y, ...)) or POINT (x y)"
+            "write POLYGON ((x y, ...)) or POINT (x y), with no curves"
         )
     return np.asarray(shapes)
