@@ -61,6 +61,7 @@ def field_losses(field: Tensor, target: Target) -> Tensor:
     direction = ((front + AXIS_WEIGHT * axis) * target.direction_weights).sum()
 
     quality = (torch.exp(-box_error.detach()) / GOOD_IOU).clamp(MIN_QUALITY, 1)
+    quality = quality.masked_fill(target.is_envelope, 1)  # a loose label must not lower the peak
     centres = target.centres.clone()
     centres[target.voter_cells, target.voter_classes] *= quality
     logits = cells[:, : centres.shape[1]].contiguous()

@@ -11,7 +11,7 @@ from aerofield.errors import OptionError
 from aerofield.models.modelfile import load_model
 from aerofield.training.recipe import read_recipe
 from tests.helpers import ROOT, run, utm, write_raster
-from tests.training.ships import TORCH, quick
+from tests.training.ships import SMALL, TORCH, quick
 
 
 def test_it_learns(data, hasty):
@@ -40,7 +40,8 @@ def test_shards_train_without_gdal_and_leave_a_short_log(shards, tmp_path):
 
 def test_the_papers_network_trains_and_scans(data, tmp_path):
     paper = read_recipe(ROOT / "recipes" / "paper.toml")
-    recipe = replace(paper, steps=200, crop=64, base="default", only_encoder=True)
+    net = replace(SMALL, head_widths=(16,), head_kernels=(3,))
+    recipe = quick(200, net=net, fields=paper.fields, centre_weight=paper.centre_weight)
     model = aerofield.train(data, tmp_path / "m.safetensors", recipe=recipe, device=TORCH)
     assert load_model(model).spec.rfa.startswith("ellipse")
     assert load_model(model).spec.training["held_out"]["map50"] > 60

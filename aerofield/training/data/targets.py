@@ -32,6 +32,8 @@ VOTING_CROWD, CENTRE_CROWD, CROWD_POWER = 8, 40, 0.4
 """Past so many objects of a class in one crop, their weight falls with this power of the count."""
 RARITY_POWER, CLASS_WEIGHT_RANGE = 0.2, (0.9, 1.5)
 """Class weights are mild, since the sampler balances the classes already."""
+ENVELOPE_CORE_WEIGHT = 2
+"""Only the core of an upright label is painted, and that is much smaller than its object."""
 NO_HEADING_WEIGHT = 0.9
 """Labels flagged as having no heading were made from outlines, and fit a little less well."""
 LEGIBLE_SIZE, LEGIBILITY_RANGE = 16, (0.6, 4)
@@ -142,6 +144,7 @@ class _Painter:
         heights = np.zeros_like(weights)
         heights[cells, class_ids[owners]] = painted.heights(self.layout.alpha)
         balanced = self.importance * np.clip((TYPICAL_CELLS / self.area) ** 0.5, *AREA_WEIGHT_RANGE)
+        balanced[self.is_envelope] *= ENVELOPE_CORE_WEIGHT
         weights[cells, class_ids[owners]] = balanced[owners]
         # A car park's whole field is damped, background too, or it would drown out a lone bridge.
         per_crop = weights.reshape(-1, self.side**2, weights.shape[1])
