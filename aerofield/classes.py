@@ -17,6 +17,9 @@ class ObjectClass:
     typical_length_m: float | None = None
     length_range_m: tuple[float, float] | None = None
     """The shortest and longest that one can be. A scan of known scale reports no others."""
+    is_point: bool = False
+    """Whether it was labelled by points. Its votes are then for a square of one nominal size,
+    which tells neighbours apart, and it is reported as a point with no size or angle."""
 
 
 DOTA_CLASSES = (

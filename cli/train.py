@@ -96,10 +96,14 @@ def _echo_scores(model: Path) -> None:
 
     spec = load_model(model).spec
     if held_out := spec.training.get("held_out"):
-        click.echo(f"Held out: mAP50 {held_out['map50']}")
-        for name, ap in held_out["ap50"].items():
+        if "f1" in held_out:
+            overall, by_class = f"F1 {held_out['overall_f1']}", held_out["f1"]
+        else:
+            overall, by_class = f"mAP50 {held_out['map50']}", held_out["ap50"]
+        click.echo(f"Held out: {overall}")
+        for name, score in by_class.items():
             labels, threshold = held_out["labels"][name], spec.thresholds[name]
-            click.echo(f"{ap:>7.1f}  {name} ({labels:,} labels), threshold {threshold:g}")
+            click.echo(f"{score:>7.1f}  {name} ({labels:,} labels), threshold {threshold:g}")
 
 
 def _keep_freed_memory() -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from aerofield.boxes import Bools, Detections, Ints, to_quads
+from aerofield.boxes import LENGTH, Bools, Detections, Ints, to_quads
 from aerofield.detection.detector import RegionResult
 from aerofield.detection.settings import Settings
 from aerofield.detection.sizes import is_plausible
@@ -57,6 +57,7 @@ def _drop_ruled_out(
 def _select(merged: Ellipses, spec: ModelSpec, settings: Settings) -> Detections:
     """Make merged candidates into boxes, and keep those that are to be reported."""
     objects = _calibrate(merged.to_detections(spec.layout), spec)
+    objects.boxes[spec.layout.is_point[objects.class_ids], LENGTH:] = 0  # no size, and no angle
     return objects[objects.scores >= settings.thresholds(spec)[objects.class_ids]]
 
 

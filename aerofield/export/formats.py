@@ -171,6 +171,8 @@ class DetectionWriter:
         if not kind.has_layers:
             document |= coverage_document(footprints)
         layer = self._rows.layer()
+        if self._layout.is_point.all():  # even if it is empty, so that points can be added to it
+            layer = replace(layer, geometry_type="Point")
         if kind.has_metadata:
             layer = replace(layer, metadata=as_metadata(document))
         else:

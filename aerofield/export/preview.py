@@ -23,6 +23,7 @@ CLOSE_UP, CLOSE_UPS = 480, 4
 LEGEND_WIDTH, LINE, GAP, FONT_SIZE = 300, 26, 20, 17
 PAPER, INK = (24, 24, 28), (235, 235, 235)
 SUBPIXEL_BITS = 4
+DOT_WIDTH = 6
 SOFTWARE = "aerofield preview"
 """The tag by which the scan of a folder knows that this picture is no scene."""
 
@@ -111,7 +112,8 @@ def _view(
             barbs = (own[:, 0] + middle) / 2, (own[:, 1] + middle) / 2
             lines.append(np.stack([middle, tip, barbs[0], tip, barbs[1]], axis=1))
         points = (np.concatenate(lines) * 2**SUBPIXEL_BITS).round().astype(np.int32, order="C")
+        width = DOT_WIDTH if layout.is_point[class_id] else 1
         cv2.polylines(
-            rgb, list(points), False, class_colour(class_id), 1, cv2.LINE_AA, SUBPIXEL_BITS
+            rgb, list(points), False, class_colour(class_id), width, cv2.LINE_AA, SUBPIXEL_BITS
         )
     return Image.fromarray(rgb)

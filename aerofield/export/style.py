@@ -85,7 +85,7 @@ def detections_style(layout: FieldLayout, is_on_earth: bool) -> str:
     also gets its sizes and position.
     """
     colours = {name: class_colour(number) for number, name in enumerate(layout.names)}
-    root = _categorised("label", colours, has_arrows=True)
+    root = _categorised("label", colours, has_arrows=True, is_point=bool(layout.is_point.all()))
     root.set("styleCategories", "Symbology|Fields|Forms|MapTips")
     SubElement(root, "mapTip").text = _one_line(MAP_TIP)
     _add_drop_down(root, "label", layout.names)
@@ -162,7 +162,9 @@ def _one_line(expression: str) -> str:
     return " ".join(expression.split())
 
 
-def _categorised(column: str, colours: dict[str, Colour], has_arrows: bool = False) -> Element:
+def _categorised(
+    column: str, colours: dict[str, Colour], has_arrows: bool = False, is_point: bool = False
+) -> Element:
     root = Element("qgis", version="3.22.0", styleCategories="Symbology")
     renderer = SubElement(root, "renderer-v2", type="categorizedSymbol", attr=column)
     categories, symbols = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
@@ -172,9 +174,11 @@ def _categorised(column: str, colours: dict[str, Colour], has_arrows: bool = Fal
         SubElement(
             categories, "category", value=value, label=value or "other", symbol=name, render="true"
         )
-        symbol = SubElement(
-            symbols, "symbol", name=name, type="fill", alpha="1", clip_to_extent="0"
-        )
+        kind = "marker" if is_point else "fill"
+        symbol = SubElement(symbols, "symbol", name=name, type=kind, alpha="1", clip_to_extent="0")
+        if is_point:
+            _symbol_layer(symbol, "SimpleMarker", color=rgba, outline_color="0,0,0,255", size="2")
+            continue
         _symbol_layer(symbol, "SimpleFill", style="no", outline_color=rgba, outline_width="0.4")
         if has_arrows:
             arrow = _symbol_layer(

@@ -86,13 +86,15 @@ def place_objects(
     """Measure each box on the ground, and turn it into a polygon in ``crs``.
 
     Sizes are geodesic metres, and bearings degrees clockwise from true north. Each ring starts with
-    the front left and front right corners.
+    the front left and front right corners. A class of points gets points, and no size or bearing.
     """
     canvas, objects = found.canvas, found.objects
     quads = to_quads(objects.boxes)
     corners, centres = canvas.to_map(quads), canvas.to_map(objects.boxes[:, :2])
     front_and_side = canvas.to_map((quads[:, :2] + quads[:, 1:3]) / 2)
     half_axes = ground_offsets(centres[:, None], front_and_side, canvas.crs)
+    is_point = layout.is_point[objects.class_ids]
+    half_axes[is_point] = np.nan
     along, across = 2 * half_axes.transpose(1, 2, 0)
     length, width = np.hypot(*along), np.hypot(*across)
     has_front = layout.has_front[objects.class_ids]
@@ -102,6 +104,8 @@ def place_objects(
     lon, lat = to_lonlat(centres, canvas.crs).T
     corners = reproject(corners, canvas.crs, crs)
     corners = unwrap_longitudes(corners, corners[:, :1, 0], crs)
+    shapes = np.asarray(shapely.polygons(corners))
+    shapes[is_point] = shapely.points(corners[is_point, 0])
     scenes = np.array([as_unicode(names[source.path]) for source in canvas.sources], object)
     return {
         "label": np.array(layout.names, object)[objects.class_ids],
@@ -115,7 +119,7 @@ def place_objects(
         "lat": lat.round(8),
         "cut": found.is_cut,
         "scene": scenes[found.source_ids],
-        "geometry": np.asarray(shapely.polygons(corners)),
+        "geometry": shapes,
     }
 
 

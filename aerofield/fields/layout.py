@@ -75,6 +75,11 @@ class FieldLayout:
         return np.array([kind.has_front for kind in self.classes])
 
     @property
+    def is_point(self) -> Bools:
+        """Per class: whether it is reported as a point."""
+        return np.array([kind.is_point for kind in self.classes])
+
+    @property
     def groups(self) -> Ints:
         """Per class: the Edge and Direction Field that it votes in."""
         return np.array([kind.group for kind in self.classes])

@@ -83,6 +83,8 @@ def _class(kind: ObjectClass, threshold: float) -> str:
         facts.append("{:g} to {:g} m long".format(*kind.length_range_m))
     if kind.has_front:
         facts.append("has a front")
+    if kind.is_point:
+        facts.append("points")
     return ", ".join(facts)
 
 

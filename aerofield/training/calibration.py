@@ -12,7 +12,7 @@ from aerofield.boxes import Bools, Floats
 from aerofield.class_names import rename_classes, spellings_of
 from aerofield.evaluation.api import MIN_SCORE
 from aerofield.evaluation.predict import scan_scenes
-from aerofield.labels import Flag, LabelledScene
+from aerofield.labels import Flag, LabelledScene, Metric
 from aerofield.metrics.matching import Matches, Predictions, Verdict
 from aerofield.metrics.precision import precision_recall
 from aerofield.metrics.scores import count_labels, match_scenes, summarise
@@ -48,6 +48,8 @@ def calibrate_model(
     scenes = [_with_known_classes(scene, model.spec) for scene in scenes]
     if all(np.all(scene.labels.flags != Flag.ORDINARY) for scene in scenes):
         return model, {}
+    if model.spec.layout.is_point.any():  # which have no overlap to be matched by
+        scenes = [replace(scene, metric=Metric.DISTANCE) for scene in scenes]
     counts, scenes = count_labels(scenes), [_with_gsd(scene, options) for scene in scenes]
     model = model.with_spec(_with_missing_lengths(model.spec, scenes))
     raw = model.with_spec(replace(model.spec, score_lines={}, heading_lines={}))
@@ -56,16 +58,17 @@ def calibrate_model(
 
     spec = _fit_scores(model.spec, predictions, scenes)
     matches = _rescore(Matches.concat(match_scenes(predictions, scenes)), spec)
-    curves = {}
+    are_points = scenes[0].metric == Metric.DISTANCE
+    curves, thresholds = {}, dict(spec.thresholds)
     for name, labels in counts.items():
-        own = matches[matches.names == name]
+        own = matches[(matches.names == name) & (matches.at_50 != Verdict.IGNORED)]
         curves[name] = precision_recall(own.scores, own.at_50, labels)
-    thresholds = {name: f1_threshold(*curve) for name, curve in curves.items()}
-    spec = replace(
-        spec,
-        thresholds=spec.thresholds | thresholds | recipe.thresholds,
-        training=spec.training | {"held_out": _summarise(matches, counts)},
-    )
+        best = count_threshold(own.scores, labels) if are_points else f1_threshold(*curves[name])
+        thresholds[name] = best
+    thresholds |= recipe.thresholds
+    held_out = _f1(matches, counts, thresholds) if are_points else _ap50(matches, counts)
+    training = spec.training | {"held_out": held_out | {"labels": counts}}
+    spec = replace(spec, thresholds=thresholds, training=training)
     levels = _gsd_levels(model, spec, scenes, recipe, options)
     return model.with_spec(replace(spec, by_gsd=levels)), curves
 
@@ -104,7 +107,7 @@ def _with_missing_lengths(spec: ModelSpec, scenes: Sequence[LabelledScene]) -> M
     """Learn the range of lengths of each class that has none."""
     learnt = with_length_ranges(spec.layout, scenes, [scene.gsd for scene in scenes])
     pairs = zip(spec.layout.classes, learnt.classes, strict=True)
-    classes = tuple(old if old.length_range_m else new for old, new in pairs)
+    classes = tuple(old if old.length_range_m or old.is_point else new for old, new in pairs)
     return replace(spec, layout=replace(spec.layout, classes=classes))
 
 
@@ -138,6 +141,16 @@ def f1_threshold(precisions: Floats, recalls: Floats) -> float:
     """Half the best F1, which is where F1 peaks for calibrated scores (Lipton et al., 2014)."""
     best = np.max(2 * precisions * recalls / np.maximum(precisions + recalls, 1e-9), initial=0)
     return round(float(np.clip(best / 2, *THRESHOLD_RANGE)), 2)
+
+
+def count_threshold(scores: Floats, labels: int) -> float:
+    """The threshold that as many detections reach as there are labels.
+
+    >>> count_threshold(np.array([0.9, 0.2, 0.6, 0.4]), labels=2)
+    0.5
+    """
+    ranked = np.append(np.sort(scores)[::-1], np.full(labels + 1, MIN_SCORE))
+    return round(float(ranked[labels - 1 : labels + 1].mean()), 4)
 
 
 def _with_known_classes(scene: LabelledScene, spec: ModelSpec) -> LabelledScene:
@@ -177,8 +190,16 @@ def _rescore(matches: Matches, spec: ModelSpec) -> Matches:
     return replace(matches, scores=scores)[scores >= MIN_SCORE]
 
 
-def _summarise(matches: Matches, counts: dict[str, int]) -> dict[str, object]:
-    """The scores that are kept in the model file."""
+def _ap50(matches: Matches, counts: dict[str, int]) -> dict[str, object]:
     scores = summarise(matches, counts)
     ap50 = {name: round(own["ap50"], 1) for name, own in scores["classes"].items()}
-    return {"map50": round(scores["map50"], 1), "ap50": ap50, "labels": counts}
+    return {"map50": round(scores["map50"], 1), "ap50": ap50}
+
+
+def _f1(
+    matches: Matches, counts: dict[str, int], thresholds: dict[str, float]
+) -> dict[str, object]:
+    least = np.array([thresholds[name] for name in matches.names.tolist()])
+    scores = summarise(matches[matches.scores >= least], counts, Metric.DISTANCE)
+    by_class = {name: round(own["f1"], 1) for name, own in scores["classes"].items()}
+    return {"overall_f1": round(scores["f1"], 1), "f1": by_class}

@@ -75,7 +75,8 @@ def _resolve_spec(shards: Shards, recipe: Recipe, base: Model | None) -> tuple[M
 
 def _run_key(shards: Shards, spec: ModelSpec, recipe: Recipe, base: Model | None) -> str:
     """Names a run's checkpoint. It may resume with other steps, or other settings for scanning."""
-    fixed = replace(recipe, steps=0, base="", licence="", thresholds={}, scan={}, loupe=None)
+    fixed = replace(recipe, steps=0, base="", licence="", scan={}, loupe=None)
+    fixed = replace(fixed, thresholds={}, calibration_gsds=())
     has_coarse_passes = len(spec.passes) > 1
     return digest(shards.fingerprint(), spec.layout, has_coarse_passes, fixed, base and base.digest)
 

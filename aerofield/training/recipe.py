@@ -186,6 +186,8 @@ class Recipe:
             return dict(zip(spelt(table, place), table.values(), strict=True))
 
         scan, loupe = self.scan.copy(), self.loupe
+        if layout.is_point.any() and (loupe or not layout.has_edges):
+            raise OptionError("Point labels need a recipe with edges = true, and with no [loupe]")
         if "rfa" in scan:
             parse_rfa(scan["rfa"], layout)
         if "passes" in scan:

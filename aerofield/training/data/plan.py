@@ -20,6 +20,7 @@ from aerofield.models.spec import ModelSpec, Pass
 from aerofield.tiling.canvas import MAX_ENLARGEMENT
 from aerofield.tiling.raster.source import ReadOptions, Source, describe
 from aerofield.training.data.lengths import with_length_ranges
+from aerofield.training.data.points import with_nominal_boxes
 from aerofield.training.data.sources import DataSources
 from aerofield.training.data.split import MIN_TO_HOLD_OUT, hold_out, near_labels
 from aerofield.training.recipe import Recipe
@@ -69,7 +70,8 @@ def plan_data(given: DataSources, recipe: Recipe, base: ModelSpec | None) -> Dat
     classes = infer_classes(train, base.layout.classes if base else DOTA_CLASSES, are_vectors)
     spec = recipe.model_spec(classes, base)
     gsds = [source.gsd for source in sources]
-    if are_vectors or np.median([gsd or 0 for gsd in gsds]) > spec.max_gsd:
+    is_too_coarse = np.median([gsd or 0 for gsd in gsds]) > spec.max_gsd
+    if are_vectors or is_too_coarse or spec.layout.is_point.any():
         spec = infer_gsd(spec, train, gsds)
     known_gsds = [gsd or scene.gsd for gsd, scene in zip(gsds, train, strict=True)]
     spec = replace(spec, layout=with_length_ranges(spec.layout, train, known_gsds))
@@ -88,6 +90,8 @@ def read_labelled_ground(given: DataSources, split: str) -> list[LabelledScene]:
     """Read a split of the data, each scene limited to the ground on which it is labelled."""
     columns = given.class_column, given.heading_column
     scenes = read_labelled_scenes(given.data, split, given.labels, *columns)
+    if any(scene.points for scene in scenes):
+        scenes = with_nominal_boxes(scenes)
     if given.aoi is not None:
         return within_aoi(scenes, given.aoi)
     if given.labels is None:
@@ -154,7 +158,10 @@ def infer_classes(
     classes = []
     for name in sorted(names, key=lambda name: ranks.get(class_key(name), len(known))):
         rank, own = ranks.get(class_key(name)), labels.names == name
-        kind = ObjectClass(name) if rank is None else known[rank]
+        kind = ObjectClass(name) if rank is None or known[rank].is_point else known[rank]
+        if scenes[0].points:
+            classes.append(ObjectClass(name, is_round=True, group=kind.group, is_point=True))
+            continue
         fronts = labels.has_heading[own & (labels.flags != Flag.NO_HEADING)]
         shows_front = bool(fronts.sum() > MIN_FRONTED * len(fronts))
         has_front = (kind.has_front or are_vectors) and shows_front
@@ -179,12 +186,15 @@ def infer_gsd(
     gsd = _best_gsd(typical, native) if native else 1
     shortest, longest = (np.quantile(sides[:, 0], [0.02, 0.98]) / gsd).tolist()
     only = Pass(1, round(shortest / LENGTH_SLACK), round(longest * LENGTH_SLACK))
-    spec = replace(spec, passes=(only,) if longest < ONE_PASS_LENGTH else ModelSpec.passes)
+    passes = (only,) if longest < ONE_PASS_LENGTH else ModelSpec.passes
     lengths = typical[:, 0].round(2).tolist() if native else [None] * len(typical)
+    if spec.layout.is_point.any():  # their squares say nothing of their objects' size
+        passes, lengths = (Pass(1),), [None] * len(typical)
     classes = zip(spec.layout.classes, lengths, strict=True)
     layout = replace(spec.layout, classes=tuple(replace(k, typical_length_m=n) for k, n in classes))
     low, high = (round(gsd * k, 4) for k in (1 / GSD_SLACK, GSD_SLACK)) if native else ANY_GSD
-    return replace(spec, layout=layout, gsd_range=(low, high), max_gsd=MAX_ENLARGEMENT * high)
+    max_gsd = MAX_ENLARGEMENT * high
+    return replace(spec, layout=layout, passes=passes, gsd_range=(low, high), max_gsd=max_gsd)
 
 
 def _best_gsd(typical: Floats, native: float) -> float:

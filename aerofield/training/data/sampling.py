@@ -63,7 +63,7 @@ class CropSampler:
 
     def __init__(self, shards: Shards, spec: ModelSpec, recipe: Recipe) -> None:
         self.shards, self.recipe, layout = shards, recipe, spec.layout
-        self.is_round = layout.is_round
+        self.is_round, self.is_point = layout.is_round, layout.is_point
         self.coarse_probability = COARSE_PROBABILITY if len(spec.passes) > 1 else 0
         self.places = np.array(
             [
@@ -162,7 +162,9 @@ class CropSampler:
         angles = np.arctan2(dy, dx)
         is_round = self.is_round[objects.class_ids]
         angles[is_round] = np.round(angles[is_round] / (np.pi / 2)) * (np.pi / 2)
-        sides = objects.boxes[:, LENGTH : WIDTH + 1] * zoom
+        # A point's square has one size at any zoom, so the network need not guess it.
+        scales = np.where(self.is_point[objects.class_ids], 1, zoom)
+        sides = objects.boxes[:, LENGTH : WIDTH + 1] * scales[:, None]
         boxes = np.column_stack([offsets[near] + size / 2, sides, angles])
         return replace(objects, boxes=boxes)
 

@@ -1,5 +1,6 @@
 """A spatial split: which ground is labelled, and which part of it is held out for validation."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -21,6 +22,9 @@ HELD_OUT_FRACTION = 0.2
 MIN_TO_HOLD_OUT = 30
 """With fewer labels, all are needed to learn from, and a score on the rest would say nothing."""
 FAR = 1e9
+PERIOD = round(1 / HELD_OUT_FRACTION)
+LABELS_PER_CELL, MAX_CELLS_ACROSS = 64, 3 * PERIOD
+"""Smaller cells would be mostly border, where the model has seen the surroundings."""
 
 
 def near_labels(scenes: Sequence[LabelledScene]) -> list[LabelledScene]:
@@ -42,9 +46,11 @@ def _around(quads: Floats, scene: LabelledScene) -> shapely.Geometry:
 
 
 def hold_out(scenes: Sequence[LabelledScene]) -> tuple[list[LabelledScene], list[LabelledScene]]:
-    """Split the labelled ground for training and validation, by cutting off one side of it.
+    """Split the labelled ground for training and validation, by lines on the map.
 
-    One line on the map cuts every scene, so that ground which two scenes quantile is on one side.
+    With few labels one side is held out. With many, cells all over the ground are, so that each
+    town or habitat is both learnt from and validated on. The same lines cut every scene, so ground
+    that two scenes share is on one side of them.
     """
     places = [read_header(scene.image).georeference for scene in scenes]
     labels = [scene.labels[scene.labels.flags != Flag.CUT] for scene in scenes]
@@ -52,7 +58,7 @@ def hold_out(scenes: Sequence[LabelledScene]) -> tuple[list[LabelledScene], list
         return list(scenes), []
     centres = [_to_world(p, own.centres) for p, own in zip(places, labels, strict=True)]
     class_ids = np.unique(np.concatenate([own.names for own in labels]), return_inverse=True)[1]
-    side = _fairest_side(np.concatenate(centres), class_ids)
+    side = _fairest_part(np.concatenate(centres), class_ids)
     train: list[LabelledScene] = []
     val: list[LabelledScene] = []
     for scene, place in zip(scenes, places, strict=True):
@@ -64,20 +70,40 @@ def hold_out(scenes: Sequence[LabelledScene]) -> tuple[list[LabelledScene], list
     return train, val
 
 
-def _fairest_side(centres: Floats, class_ids: Ints) -> shapely.Geometry:
-    """The half-plane that comes nearest to holding the same fraction of every class."""
+def _fairest_part(centres: Floats, class_ids: Ints) -> shapely.Geometry:
+    """Choose the part of the map that comes nearest to holding the same fraction of each class."""
+
+    def unfairness(part: shapely.Geometry) -> float:
+        held = np.bincount(class_ids, shapely.contains_xy(part, centres))
+        return float(np.square(held / np.bincount(class_ids) - HELD_OUT_FRACTION).sum())
+
+    across = min(math.isqrt(len(centres) // LABELS_PER_CELL) // PERIOD * PERIOD, MAX_CELLS_ACROSS)
+    return min(_scattered_cells(centres, across) if across else _sides(centres), key=unfairness)
+
+
+def _scattered_cells(centres: Floats, across: int) -> list[shapely.Geometry]:
+    """Cut the map into cells of equally many labels, and list the ways to take one in PERIOD."""
+    columns = np.array_split(centres[np.argsort(centres[:, 0])], across)
+    xs = [-FAR, *(column[0, 0] for column in columns[1:]), FAR]
+    parts: list[list[shapely.Geometry]] = [[] for _ in range(PERIOD)]
+    for col, column in enumerate(columns):
+        ys = [-FAR, *np.quantile(column[:, 1], np.arange(1, across) / across), FAR]
+        for row in range(across):
+            cell = shapely.box(xs[col], ys[row], xs[col + 1], ys[row + 1])
+            if cell.area:
+                parts[(row + 2 * col) % PERIOD].append(cell)  # a knight's move apart
+    return [shapely.union_all(cells) for cells in parts]
+
+
+def _sides(centres: Floats) -> list[shapely.Geometry]:
+    """List the four half-planes that each hold HELD_OUT_FRACTION of the labels."""
     sides = []
     for edge in range(4):  # west, south, east, north
         bounds = [-FAR, -FAR, FAR, FAR]
         quantile = 1 - HELD_OUT_FRACTION if edge < 2 else HELD_OUT_FRACTION
         bounds[edge] = float(np.quantile(centres[:, edge % 2], quantile))
         sides.append(shapely.box(*bounds))
-
-    def unfairness(side: shapely.Geometry) -> float:
-        held = np.bincount(class_ids, shapely.contains_xy(side, centres))
-        return float(np.square(held / np.bincount(class_ids) - HELD_OUT_FRACTION).sum())
-
-    return min(sides, key=unfairness)
+    return sides
 
 
 def _world(place: Georeference) -> str | None:
