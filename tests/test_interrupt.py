@@ -24,6 +24,8 @@ except KeyboardInterrupt:
 
 class Stalling(BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.path != "/a.tif":
+            return self.send_error(404)
         content = self.server.content
         first, last = map(int, self.headers.get("Range", f"bytes=0-{len(content)}")[6:].split("-"))
         if first >= self.server.stalls_from:
