@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster
@@ -21,7 +21,7 @@ from aerofield.models.modelfile import Model
 from aerofield.parallel import usable_cores
 from aerofield.scanning.executor import Results, Task, TaskResult
 from aerofield.scanning.options import ScanOptions
-from aerofield.scanning.worker import ModelPlugin, check_version, scan_region
+from aerofield.scanning.worker import ModelPlugin, check_version, scan_regions
 from aerofield.tiling.raster.gdal import redact_url
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ LOCAL_CONFIG = {
 }
 LOST = "Lost the dask scheduler: start it again, and the same scan will carry on"
 
-RegionFuture = Future[tuple[RegionResult, str]]
+BatchFuture = Future[list[tuple[RegionResult, str]]]
 
 
 class ClusterExecutor:
@@ -62,25 +62,26 @@ class ClusterExecutor:
 
     def run(self, tasks: Iterable[Task], is_needed: Callable[[Task], bool]) -> Results:
         """Scan the regions, and yield each as it is done."""
-        submit = partial(self._client.get_executor(pure=False).submit, scan_region, self._plugin)
-        waiting = filter(is_needed, tasks)
-        running: dict[RegionFuture, Task] = {}
+        submit = partial(self._client.get_executor(pure=False).submit, scan_regions, self._plugin)
+        waiting = _in_batches(filter(is_needed, tasks))
+        running: dict[BatchFuture, list[Task]] = {}
         try:
             while True:
-                for task in islice(waiting, TASKS_SUBMITTED - len(running)):
-                    running[submit(task.region)] = task
+                for batch in islice(waiting, TASKS_SUBMITTED - len(running)):
+                    running[submit([task.region for task in batch])] = batch
                 if not running:
                     return
                 # A list, so that no future outlives this line: its worker would keep the result.
-                yield from [_task_result(running.pop(f), f) for f in self._wait_for_any(running)]
-                for future in [future for future, task in running.items() if not is_needed(task)]:
+                done = [_results(running.pop(f), f) for f in self._wait_for_any(running)]
+                yield from chain.from_iterable(done)
+                for future in [f for f, batch in running.items() if not any(map(is_needed, batch))]:
                     future.cancel()
                     del running[future]
         finally:
             for future in running:
                 future.cancel()
 
-    def _wait_for_any(self, futures: Iterable[RegionFuture]) -> set[RegionFuture]:
+    def _wait_for_any(self, futures: Iterable[BatchFuture]) -> set[BatchFuture]:
         has_said = False
         while not (done := wait(futures, SILENCE_SECONDS, FIRST_COMPLETED).done):
             if not self._count_workers() and not has_said:
@@ -102,13 +103,25 @@ class ClusterExecutor:
             raise AerofieldError(LOST) from error
 
 
-def _task_result(task: Task, future: RegionFuture) -> TaskResult:
+def _in_batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
+    """Join each region to the coarser ones that follow it, which need the pixels that it read."""
+    batch: list[Task] = []
+    for task in tasks:
+        if batch and task.region.scale.reduction <= batch[-1].region.scale.reduction:
+            yield batch
+            batch = []
+        batch.append(task)
+    if batch:
+        yield batch
+
+
+def _results(batch: list[Task], future: BatchFuture) -> list[TaskResult]:
     try:
-        return TaskResult(task, *future.result())
+        return [TaskResult(t, *found) for t, found in zip(batch, future.result(), strict=True)]
     except KilledWorker:
         cause = "Workers kept dying on {}: give each at least 2 GB of memory, and run again"
-        failures = {path: cause.format(redact_url(path)) for path in task.paths}
-        return TaskResult(task, RegionResult(failures=failures), "")
+        failures = {path: cause.format(redact_url(path)) for task in batch for path in task.paths}
+        return [TaskResult(task, RegionResult(failures=failures), "") for task in batch]
     except CancelledError as error:
         raise AerofieldError(LOST) from error
 

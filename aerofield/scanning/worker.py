@@ -69,6 +69,11 @@ def scan_region(plugin_name: str, region: Region) -> tuple[RegionResult, str]:
     return replace(result, failures=result.failures | unseen), str(device)
 
 
+def scan_regions(plugin_name: str, regions: list[Region]) -> list[tuple[RegionResult, str]]:
+    """Scan regions one after another. This is dask's task."""
+    return [scan_region(plugin_name, region) for region in regions]
+
+
 def check_version(who: str, theirs: str | None, ours: str) -> None:
     """Refuse a scheduler or a worker whose aerofield is not the client's."""
     if theirs != ours:

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import geopandas
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 from rasterio.env import get_gdal_config
 
 import aerofield
@@ -80,7 +80,7 @@ def test_an_outside_scheduler_gives_the_same_and_is_left_clean(tmp_path, large, 
     assert len(before) == 2
 
 
-def test_a_worker_speaks_to_the_shell_in_flags(tmp_path, scene, client):
+def test_a_workers_message_spells_options_for_the_shell(tmp_path, scene, client):
     options = "--scheduler", client.scheduler.address, "--device", "cuda:77"
     assert "--device" in refusal("scan", scene, "-o", tmp_path / "out.gpkg", *options)
 
@@ -156,6 +156,16 @@ def test_an_adaptive_cluster_grows_from_nothing_and_after_its_last_worker(
         cluster.adapt(minimum=0, maximum=1, interval="0.2s", wait_count=3)
         assert_same(aerofield.scan(scene, client=client, region_tiles=2), found)
     assert "has no workers: waiting for one" in caplog.text
+
+
+def test_a_scene_that_kills_its_workers_is_a_failure_and_no_crash():
+    def result():
+        raise KilledWorker("task", SimpleNamespace(address="here"), 3)
+
+    task = SimpleNamespace(paths=["https://example.invalid/a.tif?signature=hunter2"])
+    (done,) = cluster_module._results([task], SimpleNamespace(result=result))
+    (message,) = done.result.failures.values()
+    assert "kept dying on https://example.invalid/a.tif: " in message
 
 
 def test_a_scheduler_that_is_lost_or_not_there(tmp_path, scene, monkeypatch):
