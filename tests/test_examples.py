@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -8,7 +10,7 @@ import pandas
 import pytest
 
 from tests.counting.results import box, layer, values
-from tests.helpers import ROOT, assert_same
+from tests.helpers import ROOT, assert_same, run
 from tests.reporting.pages import checks_of, embedded
 
 
@@ -55,3 +57,20 @@ def test_an_inventory_of_aircraft(tmp_path, scene):
     assert {one["id"] for one in embedded(tmp_path / "report.html")["gallery"]} == {
         *inventory["id"]
     }
+
+
+def test_the_manuals_commands_for_those_jobs(tmp_path, monkeypatch, scene):
+    monkeypatch.chdir(tmp_path)
+    for name in ("town.tif", "airport.tif"):
+        shutil.copy(scene, name)
+    layer([box(5, -190, 100, -121)]).to_file("parcels.gpkg")
+    commands = re.findall("^aerofield (.*)", (ROOT / "docs" / "jobs.md").read_text("utf-8"), re.M)
+    for command in commands:
+        if "--checks" in command:
+            (tmp_path / "checks.json").write_text(
+                json.dumps(checks_of(tmp_path / "report.html", 2))
+            )
+        assert run(*shlex.split(command)).exit_code == 0
+    assert "95% interval" in (tmp_path / "report.html").read_text("utf-8").partition("</header>")[0]
+    ids = {one["id"] for one in embedded(tmp_path / "inventory.html")["gallery"]}
+    assert ids == {*pandas.read_csv("aircraft.csv")["id"]} == {1, 2, 3, 4, 5}

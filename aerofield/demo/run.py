@@ -34,6 +34,7 @@ def run_demo(folder: Path, overwrite: bool, progress: bool) -> str:
             str(summary),
             *report.notes,
             *summary.errors,
+            *report.notes,
             f"Open {page} in a browser, or the scene and {output} in QGIS.",
         ]
     )

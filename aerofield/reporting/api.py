@@ -118,7 +118,7 @@ def report(
         outputs.write_bytes(path, page)
     if errors := outputs.errors():
         raise OutputError(" ".join(errors))
-    remedy = f"{missing} Give it with {option('imagery')}, for pictures and plots to check."
+    remedy = f"{missing} Give it with {option('imagery')}, for pictures."
     return Report(
         outputs=[str(path)],
         bytes=len(page),

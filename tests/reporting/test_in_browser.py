@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import geopandas
 import pytest
@@ -182,6 +183,24 @@ def test_users_text_stays_text_and_fits_a_phone(open_page, scene, found, tmp_pat
     page.select_option("#gallery-class", label=HOSTILE)
     assert set(page.locator("#close-ups bdi").all_text_contents()) == {HOSTILE}
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_points_are_pinched_and_struck_out_by_touch(open_page, saved, found, tmp_path):
+    points = shutil.copy(saved, tmp_path)
+    layer(found.centroid, label=found.label).to_file(points, layer="detections")
+    aerofield.report(points, tmp_path / "r.html", classes=CAR)
+    page = open_page(tmp_path / "r.html", width=390, has_touch=True, is_mobile=True)
+    page.locator("#map").tap()
+    before, y = metres_across_map(page), page.locator("#map").bounding_box()["y"] + 200
+    screen = page.context.new_cdp_session(page)
+    for kind, fingers in (("Start", [100, 160]), ("Move", [100, 220]), ("End", [])):
+        touches = [{"x": x, "y": y, "id": number} for number, x in enumerate(fingers)]
+        screen.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": touches})
+    assert metres_across_map(page) == pytest.approx(before / 2, rel=0.05)
+    while not page.locator("#plot .object").count():
+        page.get_by_role("button", name="Plot checked").tap()
+    page.locator("#plot .object").last.tap()
+    expect(page.locator("#plot-marks")).to_contain_text("1 false")
 
 
 def test_it_fits_a_phone_and_prints_without_its_controls(open_page, report):
