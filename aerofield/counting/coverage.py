@@ -25,8 +25,8 @@ def reprojected(footprints: Shapes, source: str | None, target: str | None) -> S
         points = reproject(points, source, target)
         points = unwrap_longitudes(points, points[np.searchsorted(owners, owners), 0], target)
         # Far from home a projection gives up, and no zone in it can lie there.
-        is_lost = np.bincount(owners, ~np.isfinite(points).all(axis=1)) > 0
-        footprints = shapely.set_coordinates(footprints.copy(), points)[~is_lost]
+        footprints = shapely.set_coordinates(footprints, points)
+        footprints[owners[~np.isfinite(points).all(axis=1)]] = None
     return footprints
 
 

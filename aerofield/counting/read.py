@@ -18,7 +18,7 @@ from geopandas import GeoDataFrame
 
 from aerofield.class_names import class_key, spellings_of
 from aerofield.classes import DOTA_CLASSES
-from aerofield.counting.coverage import Shapes
+from aerofield.counting.coverage import Shapes, reprojected
 from aerofield.counting.saved import SavedScan
 from aerofield.errors import DatasetError, error_summary
 from aerofield.export.record import PARQUET_SUFFIXES, ScanRecord, read_record
@@ -85,13 +85,20 @@ def _scan(
     if coverage is None:
         return scan
     if is_on_earth(crs) and coverage.crs:
-        coverage = coverage.to_crs(crs)
+        coverage = _coverage_in(coverage, crs)
     coverage = coverage.astype({"pixel_size_m": float})
+    # A program that rewrites the layer drops the record. What has a score was still looked for.
+    asked = list(scan.thresholds) or objects["label"][objects["score"].notna()].dropna().unique()
     coverage["classes"] = [
-        _visible_to_0_2(list(scan.thresholds), size) if classes is None else classes
+        _visible_to_0_2(list(asked), size) if classes is None else classes
         for classes, size in zip(coverage["classes"], coverage["pixel_size_m"], strict=True)
     ]
     return replace(scan, coverage=coverage)
+
+
+def _coverage_in(coverage: GeoDataFrame, crs: str | None) -> GeoDataFrame:
+    footprints = reprojected(coverage.geometry.to_numpy(), coverage.crs.to_wkt(), crs)
+    return GeoDataFrame(coverage.drop(columns="geometry"), geometry=footprints, crs=crs)
 
 
 def _visible_to_0_2(asked: list[str], pixel_size: float) -> list[str]:
@@ -117,18 +124,20 @@ def _read_file(path: Path) -> SavedScan:
     coverage, record = read_record(path)
     crs = batches[0][1]
     if suffix == ".csv":
-        crs = record.crs
-        for name in ("label", "scene"):  # without the guard against a spreadsheet's formulas
-            is_guarded = objects[name].str.startswith(
-                tuple(f"'{start}" for start in FORMULA_STARTS)
-            )
-            objects[name] = objects[name].mask(is_guarded.fillna(False), objects[name].str[1:])
+        objects, crs = _unguarded(objects), record.crs
         if coverage is None and objects["lon"].notna().any():  # its CRS is lost, but not its place
-            objects, crs = (
-                _objects(objects, shapely.points(objects[["lon", "lat"]]), path.name),
-                WGS84,
-            )
+            centres = shapely.points(objects[["lon", "lat"]])
+            objects, crs = _objects(objects, centres, path.name), WGS84
     return _scan(path.name, objects, crs, coverage, record)
+
+
+def _unguarded(objects: pandas.DataFrame) -> pandas.DataFrame:
+    """Drop the quote that keeps a spreadsheet from running a CSV's text as a formula."""
+    guards = tuple(f"'{start}" for start in FORMULA_STARTS)
+    for name in ("label", "scene"):
+        text = objects[name]
+        objects[name] = text.mask(text.str.startswith(guards, na=False), text.str[1:])
+    return objects
 
 
 def _gdal(path: Path) -> Iterator[tuple[pandas.DataFrame, str | None]]:
@@ -201,7 +210,7 @@ def _in_wgs84(scan: SavedScan) -> SavedScan:
     shapes = scan.shapes(np.arange(len(scan.objects)))
     frame = GeoDataFrame(scan.objects, geometry=shapes, crs=scan.crs).to_crs(WGS84)
     objects = _objects(frame, frame.geometry.to_numpy(), scan.name)
-    coverage = None if scan.coverage is None else scan.coverage.to_crs(WGS84)
+    coverage = None if scan.coverage is None else _coverage_in(scan.coverage, WGS84)
     return replace(scan, objects=objects, crs=WGS84, coverage=coverage)
 
 

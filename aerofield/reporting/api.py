@@ -98,6 +98,7 @@ def report(
         summary = count_scan(whole, by=by, grid=grid, classes=classes, checks=checks)
         scan = whole.of_classes(classes)
         sites = find_imagery(scan, find_sites(scan), imagery)
+        outputs.protect(source.path for site in sites for source in site.sources)
         zones = zone_table(summary.table, scan) if summary.zones else None
         missing = missing_imagery(sites)
 

@@ -45,7 +45,7 @@ def find_imagery(
     since, stands for the scenes that are not found, wherever it covers them.
     """
     listed = [given] if isinstance(given, str | os.PathLike) else given
-    paths = find_scenes(map(os.fspath, listed)) if listed else []
+    paths = find_scenes([os.fspath(scene) for scene in listed]) if listed else []
     by_name = {tail: path for path in paths for tail in _tails(path)}
     names = {name for site in sites for name in site.scenes}
     used = {by_name[name] for name in names & by_name.keys()}
@@ -63,7 +63,6 @@ def find_imagery(
         is_placed = len(sites) == 1 or is_on_earth(scan.crs)
         stand_ins = [source for source in others if is_placed and _shows(source, site)]
         if stand_ins:
-            used |= {source.path for source in stand_ins}
             shown = shapely.union_all([_outline(source, site) for source in [*stand_ins, *own]])
             parts = shapely.get_parts(site.footprint)
             covered = shapely.area(shapely.intersection(parts, shown)).sum()

@@ -7,6 +7,7 @@ import pandas
 import pyogrio
 import pytest
 import shapely
+from affine import Affine
 
 import aerofield
 from tests.counting.results import box, layer, values
@@ -125,6 +126,26 @@ def test_a_class_too_small_to_see_is_null(tmp_path, pixels, zones, is_old):
     assert counts.counts[CAR] is None
     assert values(counts.table[CAR]) == [None] * 4
     assert values(counts.table["bridge"]) == [0, 0, 0, None]
+
+
+def test_an_old_result_that_another_program_rewrote_keeps_its_zeros(tmp_path, found, zones):
+    found.drop(columns="id").to_file(tmp_path / "a.gpkg", layer="detections")
+    found.coverage.drop(columns="classes").to_file(tmp_path / "a.gpkg", layer="coverage")
+    assert values(aerofield.count(tmp_path / "a.gpkg", by=zones).table[CAR]) == expected(found)
+
+
+def test_a_geojson_across_the_antimeridian_keeps_its_coverage(tmp_path, pixels):
+    x, y = layer([shapely.Point(180, 10)], 4326).to_crs(32660).get_coordinates().iloc[0]
+    place = Affine(0.25, 0, x - 200, 0, -0.25, y)
+    scene = write_raster(tmp_path / "a.tif", pixels[:, :400], place, "EPSG:32660")
+    (tmp_path / "broken.tif").write_text("no raster")
+    with pytest.raises(aerofield.IncompleteScanError):
+        aerofield.scan([scene, tmp_path / "broken.tif"], tmp_path / "a.geojson")
+    halves = [shapely.box(west, 9.9992, west + 0.001, 9.9999) for west in (179.999, -180, 0)]
+    counts = aerofield.count(tmp_path / "a.geojson", by=layer(halves, 4326))
+    assert counts.area_km2 == pytest.approx(0.036, rel=0.01)
+    assert counts.table["scanned"].tolist() == [1, 1, 0]
+    assert values(counts.table["plane"]) == [2, 2, None]
 
 
 def test_a_total_says_if_some_scenes_could_not_show_its_class(tmp_path, scene, pixels):

@@ -185,10 +185,10 @@ def test_users_text_stays_text_and_fits_a_phone(open_page, scene, found, tmp_pat
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_points_are_pinched_and_struck_out_by_touch(open_page, saved, found, tmp_path):
+def test_points_are_pinched_and_struck_out_by_touch(open_page, scene, saved, found, tmp_path):
     points = shutil.copy(saved, tmp_path)
     layer(found.centroid, label=found.label).to_file(points, layer="detections")
-    aerofield.report(points, tmp_path / "r.html", classes=CAR)
+    aerofield.report(points, tmp_path / "r.html", classes=CAR, imagery=scene)
     page = open_page(tmp_path / "r.html", width=390, has_touch=True, is_mobile=True)
     page.locator("#map").tap()
     before, y = metres_across_map(page), page.locator("#map").bounding_box()["y"] + 200
