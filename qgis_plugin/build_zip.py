@@ -11,12 +11,14 @@ PACKAGE = "aerofield_qgis"
 
 
 def build_zip(folder: Path) -> Path:
+    """Write the plugin's zip in ``folder``, and return its path."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{PACKAGE}.zip"
-    modules = sorted(set(PLUGIN.glob("*.py")) - {SCRIPT})
+    modules = sorted(set(PLUGIN.rglob("*.py")) - {SCRIPT})
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        for file in [PLUGIN / "metadata.txt", ROOT / "LICENSE", *modules]:
-            archive.write(file, f"{PACKAGE}/{file.name}")
+        archive.write(ROOT / "LICENSE", f"{PACKAGE}/LICENSE")
+        for file in [PLUGIN / "metadata.txt", *modules]:
+            archive.write(file, f"{PACKAGE}/{file.relative_to(PLUGIN).as_posix()}")
     return path
 
 

@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from qgis_plugin.environment import without_qgis
+from qgis_plugin.command.environment import without_qgis
 from tests.qgis_plugin.profile import build_zip
 
 
@@ -19,7 +19,7 @@ def archive(tmp_path_factory):
 
 
 def test_the_zip_has_one_folder_and_its_metadata(archive):
-    assert {os.path.dirname(name) for name in archive.namelist()} == {"aerofield_qgis"}
+    assert {name.split("/")[0] for name in archive.namelist()} == {"aerofield_qgis"}
     metadata = configparser.ConfigParser()
     metadata.read_string(archive.read("aerofield_qgis/metadata.txt").decode())
     general = metadata["general"]
@@ -27,7 +27,7 @@ def test_the_zip_has_one_folder_and_its_metadata(archive):
     assert (general["qgisMinimumVersion"], general["qgisMaximumVersion"]) == ("3.22", "4.99")
 
 
-def test_the_plugin_imports_only_qgis_and_the_standard_library(archive):
+def test_the_plugin_imports_only_what_comes_with_qgis(archive):
     imported = set()
     for name in (name for name in archive.namelist() if name.endswith(".py")):
         for node in ast.walk(ast.parse(archive.read(name), feature_version=(3, 8))):
@@ -36,7 +36,7 @@ def test_the_plugin_imports_only_qgis_and_the_standard_library(archive):
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module)
     packages = {name.split(".")[0] for name in imported}
-    assert packages - sys.stdlib_module_names == {"qgis", "processing"}
+    assert packages - sys.stdlib_module_names == {"qgis", "processing", "osgeo", "numpy"}
 
 
 def test_osgeo4w_is_taken_out_of_the_environment(monkeypatch):

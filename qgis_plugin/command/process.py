@@ -15,7 +15,7 @@ GRACE_SECONDS = 1.5
 
 @contextmanager
 def running(arguments: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """Takes ``Popen``'s options. The process does not outlive the block."""
+    """Start a process with ``Popen``'s options, and stop it if it outlives the block."""
     if sys.platform == "win32":
         options["creationflags"] = subprocess.CREATE_NO_WINDOW
     else:

@@ -1,0 +1,1 @@
+"""The Processing algorithms: one for each ``aerofield`` command that the plugin runs."""

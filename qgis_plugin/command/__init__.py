@@ -1,0 +1,1 @@
+"""Running the ``aerofield`` command in a process of its own."""
