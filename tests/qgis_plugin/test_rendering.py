@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
+from numpy.lib.stride_tricks import sliding_window_view
 
 from aerofield.demo.scene import CRS
 from tests.qgis_plugin.profile import extent_of, written
@@ -57,7 +58,7 @@ def test_a_web_layer_gives_the_files_planes(qgis, scene, extent, planes, service
     assert seen["temp"] == ["OUTPUT.gpkg", "Ortho 2024_25.tif"]
 
 
-def test_tiles_come_from_one_level_and_are_copied_exactly(render, rendered, scene):
+def test_tiles_come_from_one_level_and_keep_their_pixels(render, rendered, scene):
     with serving(scene) as server:
         seen = render(server.layer("xyz"))
     assert {zoom for zoom, _, _ in server.tiles} == {ZOOM}
@@ -68,7 +69,10 @@ def test_tiles_come_from_one_level_and_are_copied_exactly(render, rendered, scen
     with rasterio.open(rendered) as dataset:
         pixels = dataset.read((3, 2, 1), window=dataset.window(*bounds))
     assert pixels.std() > 10
-    assert np.array_equal(pixels.transpose(1, 2, 0), cv2.imdecode(png, cv2.IMREAD_COLOR))
+    # Newer QGIS rounds a tile's edges outwards, which can move a pixel by one.
+    near = sliding_window_view(cv2.imdecode(png, cv2.IMREAD_COLOR), (3, 3), axis=(0, 1))
+    inner = pixels.transpose(1, 2, 0)[1:-1, 1:-1, :, None, None]
+    assert (near == inner).all(axis=2).any(axis=(2, 3)).all()
 
 
 @pytest.mark.parametrize(("max_zoom", "resolution", "zoom"), [(15, None, 15), (21, 0.8, 17)])
