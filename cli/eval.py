@@ -34,6 +34,8 @@ from aerofield.cli import label_options, options
 @options.bands
 @options.stretch
 @options.gsd
+@options.crs
+@options.nodata
 @options.resolution
 @options.rfa
 @options.device

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from aerofield.boxes import Bools, Floats, Table
 from aerofield.class_names import class_key
+from aerofield.datasets.splits import split_of
 from aerofield.errors import DatasetError, option
 
 CLASS_COLUMNS = (
@@ -20,6 +21,7 @@ CLASS_COLUMNS = (
 VAGUE_COLUMNS = {"type": 0.5, "kind": 0.5, "name": 0.9}
 """These may mean something else, so they hold classes only if this fraction of rows is filled."""
 FEW_CLASSES = 5
+FORMAT_NAMES = ("csv", "json", "geojson", "gpkg", "shp", "labels", "annotations")
 UNNAMED_CLASS = "object"
 """The class where neither a column nor a file's name gives one."""
 HEADING_COLUMNS = ("heading_deg", "heading")
@@ -55,6 +57,16 @@ def read_classes(
     if len(classes) <= 1:  # so a feature that was drawn and left blank can only be this
         names = np.where(names == "", next(iter(classes.values()), layer), names)
     return names, bool(classes)
+
+
+def shared_class(name: str) -> str:
+    """Name the class of files that divide one set of labels, after their folder or one of them.
+
+    >>> shared_class("trees"), shared_class("GeoJSON"), shared_class("train")
+    ('trees', 'object', 'object')
+    """
+    says_nothing = not name or name.lower() in FORMAT_NAMES or split_of([name])
+    return UNNAMED_CLASS if says_nothing else name
 
 
 def read_attributes(

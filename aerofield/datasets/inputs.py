@@ -39,7 +39,7 @@ def label_paths(labels: "LabelSource | None") -> list[Path]:
     if not (is_list and all(isinstance(name, str | os.PathLike) for name in names)):
         raise OptionError(f"{option('labels')} takes files, a folder or a GeoDataFrame")
     paths: list[Path] = []
-    for name in map(os.fspath, names):
+    for name in map(str, names):
         matches = [] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
         paths += map(Path, matches or [name])
     return list(dict.fromkeys(paths))

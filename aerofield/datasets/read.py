@@ -252,6 +252,8 @@ def _open_labels(
             layers.append(Layer(on_the_map, file.stem, file, scene))
         else:
             files[Path(os.path.abspath(file))] = table
+    # An earlier evaluation may have left its errors among the labels.
+    layers = [layer for layer in layers if layer.name != "errors" or layer.path in paths]
     if any(files.values()):  # a table with no rows is of either kind
         files |= {layer.path.absolute(): table for layer in layers if _is_blank_table(layer)}
         layers = [layer for layer in layers if not _is_blank_table(layer)]

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pyproj.exceptions import CRSError
 
 from aerofield.boxes import Floats, Ints, Shapes
-from aerofield.datasets.columns import Attributes, read_attributes, read_classes
+from aerofield.datasets.columns import Attributes, read_attributes, read_classes, shared_class
 from aerofield.datasets.files import read_text
 from aerofield.datasets.images import metric_axes
 from aerofield.datasets.validate import are_upright
@@ -66,7 +66,7 @@ def read_vector_labels(
 
     groups, faults, is_named = defaultdict(list), Counter[str](), False
     for layer in layers:
-        name = layer.path.absolute().parent.name if is_by_ground else layer.name
+        name = shared_class(layer.path.absolute().parent.name) if is_by_ground else layer.name
         names, has_column = read_classes(layer.frame, name, layer.path, class_column, notes)
         shapes, rows, own_faults = _usable_shapes(layer, is_points)
         attributes = read_attributes(layer.frame, names, layer.path, heading_column)[rows]

@@ -11,6 +11,7 @@ import numpy as np
 
 from aerofield.class_names import class_key
 from aerofield.datasets.areas import within_aoi
+from aerofield.datasets.images import metric_axes
 from aerofield.datasets.inputs import Data, LabelSource, as_names, label_paths
 from aerofield.datasets.read import read_labelled_scenes
 from aerofield.datasets.validate import count_faults
@@ -22,13 +23,15 @@ from aerofield.evaluation.report import reserve_errors, write_errors
 from aerofield.files import Outputs
 from aerofield.labels import Flag, LabelledScene, Metric, are_points
 from aerofield.metrics.centres import default_distance
-from aerofield.metrics.matching import Predictions
 from aerofield.metrics.scores import Scores, count_labels, match_scenes, metric_of, summarise_scenes
+from aerofield.models.modelfile import Model
 from aerofield.scanning.options import ScanOptions
+from aerofield.tiling.raster.dependencies import local_files
 from aerofield.tiling.raster.source import ReadOptions, describe
 
 if TYPE_CHECKING:
     from distributed import Client
+    from pyproj import CRS
 
     from aerofield.tiling.aoi import AoiLike
 
@@ -36,7 +39,9 @@ MIN_SCORE = 0.05
 """AP needs the whole precision-recall curve, so scenes are scanned down to this score."""
 MAX_DISTANCE_RATIO = 100
 """A match distance of more times the default would pair anything with anything, and slowly."""
-FOR_SAVED_DETECTIONS = {"min_score", "classes", "gsd", "each", "progress"}
+MAX_HEADING_ERROR = 45
+"""Degrees. If all objects face one way, only a model can tell that labels start elsewhere."""
+FOR_SAVED_DETECTIONS = {"min_score", "classes", "gsd", "crs", "each", "progress"}
 """The scan's options that still mean something when nothing is scanned."""
 
 log = logging.getLogger(__name__)
@@ -45,7 +50,7 @@ log = logging.getLogger(__name__)
 @checks_keywords
 def evaluate(
     data: Data,
-    model: str | Path | None = None,
+    model: str | Path | Model | None = None,
     detections: str | Path | None = None,
     *,
     labels: "LabelSource | None" = None,
@@ -63,6 +68,8 @@ def evaluate(
     resolution: float | None = None,
     bands: Sequence[int] | None = None,
     stretch: Sequence[float] | None = None,
+    crs: "str | int | CRS | None" = None,
+    nodata: float | None = None,
     tile: int = ScanOptions.tile,
     overlap: int = ScanOptions.overlap,
     rfa: str | None = None,
@@ -94,7 +101,7 @@ def evaluate(
         min_score: Leave out detections that score less: one score, or one for some classes.
         classes: Score only these classes.
         stated_gsd: Scan each scene at the pixel size that its label file states.
-        gsd: As for :func:`aerofield.scan`, like all the rest.
+        gsd: This and the remaining options are as for :func:`aerofield.scan`.
 
     Returns:
         A dict of percentages and counts, overall and under ``classes``: ``precision``, ``recall``,
@@ -116,6 +123,8 @@ def evaluate(
         resolution=resolution,
         bands=bands,
         stretch=stretch,
+        crs=crs,
+        nodata=nodata,
         tile=tile,
         overlap=overlap,
         rfa=rfa,
@@ -135,14 +144,20 @@ def evaluate(
             reserve_errors(out, Path(errors))
         scenes = read_labelled_scenes(data, "val", labels, class_column, heading_column)
         faults = count_faults(scenes)
-        out.protect(scene.image for scene in scenes)
+        if errors is not None:
+            out.protect(file for scene in scenes for file in local_files(str(scene.image)))
         scenes = scenes if aoi is None else within_aoi(scenes, aoi)
         scenes = _with_classes(scenes, classes, only_labelled=labels is not None)
-        scenes = [_with_gsd(scene, (stated_gsd and scene.gsd) or gsd) for scene in scenes]
+        scenes = [_with_scale(scene, options, stated_gsd) for scene in scenes]
         count_labels(scenes)  # refuses to scan for nothing
 
-        saved = None if detections is None else read_detections(Path(detections), scenes, min_score)
-        metric = _choose_metric(match, match_distance, scenes, saved or [])
+        if detections is None:
+            options, saved = replace(options, model=options.load_model()), None
+            finds_points = bool(options.load_model().spec.layout.is_point.any())
+        else:
+            saved = read_detections(Path(detections), scenes, min_score)
+            finds_points = any(are_points(own.quads).any() for own in saved)
+        metric = _choose_metric(match, match_distance, scenes, finds_points)
         scenes = [replace(scene, metric=metric) for scene in scenes]
         distance = _choose_distance(match_distance, scenes) if metric == Metric.DISTANCE else None
         if metric.is_by_iou and min_score is None:
@@ -152,6 +167,11 @@ def evaluate(
         matches = match_scenes(predictions, scenes, distance)
         scores = summarise_scenes(matches, scenes)
         scores["scenes"], scores["label_faults"] = len(scenes), faults
+        if labels is None and (scores["heading_median_deg"] or 0) > MAX_HEADING_ERROR:
+            log.warning(
+                "Most headings disagree with the labels': check that their corner order starts "
+                "at the front"
+            )
         if distance is not None:
             scores["match_distance"] = distance
             scores["match_unit"] = "px" if scenes[0].pixel_axes is None else "m"
@@ -165,15 +185,17 @@ def evaluate(
     return scores
 
 
-def _refuse_scan_options(options: ScanOptions, model: str | Path | None, stated_gsd: bool) -> None:
+def _refuse_scan_options(
+    options: ScanOptions, model: str | Path | Model | None, stated_gsd: bool
+) -> None:
     if model is not None:
         raise OptionError(
             f"{option('model')} and {option('detections')} are two things to score: give one"
         )
     unused = ["stated_gsd"] if stated_gsd else []
     for field in fields(options):
-        value = getattr(options, field.name)
-        if field.name not in FOR_SAVED_DETECTIONS and not np.array_equal(value, field.default):
+        value, default = getattr(options, field.name), getattr(ScanOptions, field.name)
+        if field.name not in FOR_SAVED_DETECTIONS and not np.array_equal(value, default):
             unused.append(field.name)
     if unused:
         raise OptionError(
@@ -203,24 +225,26 @@ def _with_classes(
     return list(map(limit, scenes))
 
 
-def _with_gsd(scene: LabelledScene, gsd: float | None) -> LabelledScene:
-    if gsd is None:
+def _with_scale(scene: LabelledScene, options: ScanOptions, stated_gsd: bool) -> LabelledScene:
+    """Give a scene whose own pixel size is unknown the one that the options state."""
+    gsd = (stated_gsd and scene.gsd) or options.gsd
+    if gsd is None and options.crs is None:
         return scene
-    source = describe(str(scene.image), ReadOptions(bands=(1,), gsd=gsd))
-    return replace(scene, pixel_axes=source.pixel_axes)
+    source = describe(str(scene.image), ReadOptions.of(bands=1, gsd=gsd, crs=options.crs))
+    return replace(scene, pixel_axes=metric_axes(source))
 
 
 def _choose_metric(
     match: str | None,
     distance: float | None,
     scenes: Sequence[LabelledScene],
-    saved: Sequence[Predictions],
+    finds_points: bool,
 ) -> Metric:
     rule = None if match is None else str(match).lower()
     if rule not in (None, "iou", "centre", "center"):
         raise OptionError(f"{option('match')} takes iou or centre, not {match!r}")
     is_by_distance = distance is not None or any(scene.points for scene in scenes)
-    has_no_box = is_by_distance or any(are_points(own.quads).any() for own in saved)
+    has_no_box = is_by_distance or finds_points
     if rule == "iou" and has_no_box:
         raise OptionError(
             f"Points and {option('match_distance')} are matched by centre, not by overlap: "

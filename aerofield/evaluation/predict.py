@@ -40,6 +40,8 @@ def scan_scenes(
     for found in finished.canvases:
         canvas, objects = found.canvas, found.objects
         quads = canvas.to_source(to_quads(objects.boxes), canvas.sources[0])
+        is_point = spec.layout.is_point[objects.class_ids]
+        quads[is_point] = quads[is_point].mean(axis=1, keepdims=True)
         headings = np.where(spec.layout.has_front[objects.class_ids], front_angles(quads), np.nan)
         names = np.array(spec.layout.names)[objects.class_ids]
         predictions[canvas.sources[0].path] = Predictions(

@@ -55,6 +55,11 @@ def test_average_precision(tmp_path, labels, predictions, elevenths):
     assert score(tmp_path, labels, predictions)["map50"] == pytest.approx(100 * elevenths / 11)
 
 
+def test_headings_that_mostly_disagree_point_to_the_corner_order(tmp_path, caplog):
+    assert score(tmp_path, [("10 0 10 10 0 10 0 0", 0)], [(0.9, box(0))])["heading_mean_deg"] == 90
+    assert "corner order" in caplog.text
+
+
 def test_the_other_measures(tmp_path):
     flipped = "60 10 50 10 50 0 60 0"
     scores = score(tmp_path, [*TWO, (box(200), 0)], [(0.9, box(2)), (0.8, flipped), (0.7, box(90))])
@@ -92,7 +97,10 @@ def test_every_output_can_be_scored(tmp_path, scene, labelled, suffix):
 
 
 def test_the_table_names_each_class(labelled):
-    assert "storage-tank" in run("eval", labelled).stdout
+    names = {line.split()[8] for line in (labelled / "labelTxt/drawn.txt").read_text().splitlines()}
+    rows = run("eval", labelled).stdout.splitlines()[1 : len(names) + 2]
+    assert len(names) > 2
+    assert [row.split()[0] for row in rows] == [*sorted(names), "all"]
 
 
 def test_detections_of_other_scenes_are_refused(tmp_path, labelled):

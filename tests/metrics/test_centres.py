@@ -1,6 +1,7 @@
 """Matching by centre and by distance. A pixel is 0.25 m."""
 
 import json
+from dataclasses import replace
 
 import geopandas
 import numpy as np
@@ -14,6 +15,7 @@ from aerofield.errors import OptionError
 from aerofield.labels import LabelledScene, Labels, upright_quads
 from aerofield.metrics.centres import match_by_distance
 from aerofield.metrics.matching import Predictions, Verdict
+from aerofield.models.modelfile import load_model
 from tests.datasets.samples import on_map, saved
 from tests.helpers import noise, run, write_raster
 
@@ -141,3 +143,20 @@ def test_distance_matching_is_one_to_one_and_leaves_no_free_pair(seed, label_cou
     assert len(set(taken)) == len(taken)
     assert is_near[is_true, taken].all()
     assert not np.delete(is_near[~is_true], taken, axis=1).any()
+
+
+def test_a_model_of_points_is_scored_by_centre(scene, found):
+    model = load_model("default")
+    classes = [replace(k, is_point=True, has_front=False) for k in model.spec.layout.classes]
+    spec = replace(model.spec, layout=replace(model.spec.layout, classes=tuple(classes)))
+    scores = aerofield.evaluate(scene, replace(model, spec=spec), labels=found)
+    assert (scores["metric"], scores["heading_mean_deg"]) == ("centre", None)
+    assert scores["recall"] > 80
+
+
+def test_errors_among_the_labels_are_not_read_back_as_labels(tmp_path, image):
+    (folder := tmp_path / "labels").mkdir()
+    saved(boxes(cars(50, 90)), folder / "cars.gpkg")
+    options = {"match": "centre", "errors": folder / "out.gpkg", "overwrite": True}
+    for _ in range(2):
+        assert score(tmp_path, image, folder, boxes(cars(50)), **options)["labels"] == 2

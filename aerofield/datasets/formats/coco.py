@@ -69,7 +69,7 @@ def _add_object(
         found.add_centred(name, box[:4], -box[4], flag)
         return True
     x, y, width, height = box
-    bounds, rings = [x, y, x + width, y + height], annotation.get("segmentation")
+    bounds, rings = [x, y, x + width, y + height], annotation.get("segmentation", [])
     degrees = float((annotation.get("attributes") or annotation).get("rotation") or 0)  # CVAT
     outline = list(chain(*rings)) if _are_rings(rings) and reads_outlines else []
     if outline and not is_crowd:

@@ -14,11 +14,10 @@ import shapely
 from geopandas import GeoDataFrame
 
 from aerofield.boxes import Floats, Shapes
-from aerofield.datasets.columns import UNNAMED_CLASS, as_numbers, read_classes
+from aerofield.datasets.columns import as_numbers, read_classes, shared_class
 from aerofield.datasets.files import MAX_NUMBER, read_text
 from aerofield.datasets.formats.base import Context, ImageLabels
 from aerofield.datasets.images import IMAGE_SUFFIXES
-from aerofield.datasets.splits import split_of
 from aerofield.errors import DatasetError, error_summary
 from aerofield.geo.crs import WGS84
 
@@ -75,9 +74,7 @@ def read(file: Path, context: Context) -> Iterator[ImageLabels]:
     """Read a table in pixels. With no column of images, it is of the one that has its name."""
     frame = read_table(file)
     column = image_column(frame)
-    # The class if no column gives one. It must be the same for every image and every split.
-    layer = file.parent.name if context.index.has_stem(file.stem) else file.stem
-    layer = UNNAMED_CLASS if split_of([layer]) else layer
+    layer = shared_class(file.parent.name if context.index.has_stem(file.stem) else file.stem)
     names, is_named = read_classes(frame, layer, file, context.class_column, context.notes)
     images = frame[column].to_numpy() if column else np.full(len(frame), "")
     shapes = frame.geometry.to_numpy()
