@@ -8,32 +8,15 @@ from rasterio.enums import ColorInterp, Resampling
 from rasterio.windows import Window
 
 from aerofield.errors import SceneError
-from aerofield.tiling.canvas import plan_canvas
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.raster import sparse
 from aerofield.tiling.raster.decoding import rasterfile, spool
 from aerofield.tiling.raster.source import ReadOptions, describe
 from aerofield.tiling.reader import Reader
 from tests.helpers import noise, utm, write_raster
+from tests.tiling.rasters import footprint, open_canvas, read_all
 
-AS_IT_IS = ReadOptions(stretch=(0, 255))
 RED, GREEN, BLUE, ALPHA = ColorInterp.red, ColorInterp.green, ColorInterp.blue, ColorInterp.alpha
-
-
-def open_canvas(path, options=AS_IT_IS):
-    return plan_canvas([describe(str(path), options)], (0.2, 0.5))
-
-
-def read_all(path, options=AS_IT_IS):
-    canvas = open_canvas(path, options)
-    return Reader().read(canvas, PixelBounds.of(canvas.shape)).transpose(2, 0, 1)
-
-
-def valid_area(path):
-    canvas = open_canvas(path)
-    return sum(
-        shape.area for shape in Reader().footprints(canvas, PixelBounds.of(canvas.shape)).values()
-    )
 
 
 @pytest.mark.parametrize(
@@ -175,7 +158,7 @@ def test_a_collar_is_no_data_and_a_speck_is_not(tmp_path, kind):
         bands[:, ~valid] = bands[:, 50:60, 50:90] = value
         profile = {} if kind == "nan" else {"nodata": value}
     path = write_raster(tmp_path / "a.tif", bands, **profile)
-    assert valid_area(path) == 200 * 500
+    assert footprint(path).area == 200 * 500
     assert not read_all(path)[:, ~valid].any()
     assert kind != "white" or read_all(path)[:, 50:60, 50:90].min() == 255
 

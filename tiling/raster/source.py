@@ -285,9 +285,9 @@ def outlines(place: Georeference, shape: Shape, margin: int = 0) -> NDArray[np.o
 
 def _prj_crs(dataset: DatasetReader, path: str) -> str | None:
     """GDAL reads a world file, but for most formats not the .prj that comes with it."""
-    if not dataset.files or ("?" in path and is_url(path)):
+    if not (files := dataset.files) or ("?" in path and is_url(path)):
         return None
-    image = dataset.files[0]
+    image = files[0]
     for stem in (os.path.splitext(image)[0], image):
         for suffix in (".prj", ".PRJ"):
             if content := read_start(stem + suffix, MAX_PRJ_BYTES):

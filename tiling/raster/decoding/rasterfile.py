@@ -19,7 +19,12 @@ from aerofield.tiling.raster.source import Raw, Source
 
 Result = TypeVar("Result")
 
-RETRY_SECONDS = 2
+RETRY_SECONDS, MAX_SECONDS_TO_RETRY = 2, 30
+"""A read is tried again after a pause, unless it took so long to fail."""
+LAST_TRY = {
+    "GDAL_HTTP_MAX_RETRY": "1",
+    "GDAL_HTTP_RETRY_CODES": "400,403,410,429,500,502,503,504",
+}
 
 
 class RasterFile:
@@ -29,7 +34,7 @@ class RasterFile:
         self.source = source
         alpha = source.bands.alpha
         self._indexes = [*source.bands.indexes, *([alpha] if alpha else [])]
-        self._handles = Handles(source.path)
+        self._handles = Handles(source)
         self._spool = Spool(source, len(self._indexes)) if source.is_striped else None
         is_quick = source.has_jpeg_tiles and simplejpeg is not None
         self._jpeg = JpegTiles(source.path, self._handles.borrow) if is_quick else None
@@ -70,9 +75,12 @@ class RasterFile:
     def _fetch(self, read: Callable[[DatasetReader], Raw], overview: int | None) -> Raw:
         """Read over the network. Once a read has failed for good, all others fail at once."""
         if self._failure is None:
+            started = time.monotonic()
             try:
                 return self._handles.borrow(read, overview)
-            except SceneError:
+            except SceneError as error:
+                if time.monotonic() - started > MAX_SECONDS_TO_RETRY:
+                    self._failure = str(error)
                 self._retrying.acquire()
             try:  # one thread at a time, so that a dead server is not waited for by each in turn
                 if self._failure is None:
@@ -89,20 +97,20 @@ class RasterFile:
         forget_urls()
         path = self.source.path
         options = {} if overview is None else {"overview_level": overview}
-        with reading(path, GDAL_HTTP_RETRY_CODES="ALL"), open_raster(path, **options) as dataset:
+        with reading(path, is_online=True, **LAST_TRY), open_raster(path, **options) as dataset:
             return read(dataset)
 
 
 class Handles:
     """A pool of open datasets of one raster. Each serves one thread at a time."""
 
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, source: Source) -> None:
+        self._path, self._is_online = source.path, source.is_online
         self._idle: dict[int | None, list[DatasetReader]] = defaultdict(list)
 
     def borrow(self, use: Callable[[DatasetReader], Result], overview: int | None = None) -> Result:
         """Call ``use`` with an open dataset: of the raster, or of an overview by its number."""
-        with reading(self._path):
+        with reading(self._path, self._is_online):
             try:
                 dataset = self._idle[overview].pop()
             except IndexError:

@@ -7,8 +7,8 @@ from aerofield.tiling.raster.gdal.access import (
     open_raster,
     reading,
 )
+from aerofield.tiling.raster.gdal.network import forget_urls
 from aerofield.tiling.raster.gdal.paths import is_remote, is_url, redact_url
-from aerofield.tiling.raster.gdal.vsi import forget_urls
 
 __all__ = [
     "allow_no_georeference",

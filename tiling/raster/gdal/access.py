@@ -5,9 +5,10 @@ import os
 import re
 import tempfile
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -20,23 +21,15 @@ from rasterio.io import DatasetReader
 
 from aerofield.errors import SceneError, error_summary
 from aerofield.files import digest
+from aerofield.tiling.raster.gdal.network import has_stalled, network_settings, sidecar_settings
 from aerofield.tiling.raster.gdal.paths import NETWORK, is_remote, is_url, redact_url, sidecars
 
 CACHE_BYTES = 96 << 20
-NETWORK_DEFAULTS = {
-    "GDAL_HTTP_MAX_RETRY": "3",
-    "GDAL_HTTP_RETRY_DELAY": "0.5",
-    "GDAL_HTTP_CONNECTTIMEOUT": "10",
-    # A request ends once it has been under so many bytes a second for so many seconds.
-    "GDAL_HTTP_LOW_SPEED_LIMIT": "256",
-    "GDAL_HTTP_LOW_SPEED_TIME": "15",
-}
-"""The user's own settings of these win."""
 SETTINGS = {"GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO", "GTIFF_DIRECT_IO": "NO"}
 """Both of these shortcuts read a truncated file as if it were whole."""
 DAMAGE = re.compile(
     r"JPEGLib:.*Corrupt.*|Corrupt JPEG data: (?!\d+ extraneous).*|Premature end.*"
-    r"|Cannot parse tile data|libpng: (?!i\w+:).*(error|not enough).*",
+    r"|Cannot parse tile data|IReadBlock failed",
     re.I,
 )
 """What GDAL only logs, as it fills in grey or black. Stray bytes in a camera's file do no harm."""
@@ -48,31 +41,34 @@ _this_thread = threading.local()
 
 
 @contextmanager
-def reading(path: str, **settings: str) -> Iterator[None]:
-    """Apply our GDAL settings, and turn whatever GDAL says against ``path`` into a SceneError."""
+def reading(path: str, is_online: bool = False, **defaults: str) -> Iterator[None]:
+    """Apply our GDAL settings, and turn whatever GDAL says against ``path`` into a SceneError.
+
+    ``is_online`` says that a local file, such as a VRT, refers to URLs.
+    """
     _listen_to_gdal()
+    started = time.monotonic()
     outer = getattr(_this_thread, "messages", None)
     messages: list[str] = []
     _this_thread.messages = messages
-    # Set even where the user's stands, since another thread's exit may clear what is seen here.
-    network = {
-        name: get_gdal_config(name, normalize=False) or default
-        for name, default in NETWORK_DEFAULTS.items()
-    }
     try:
-        with rasterio.Env(**SETTINGS | network | settings):
-            yield
+        with rasterio.Env(**SETTINGS | network_settings(**defaults)):
+            for_url = sidecar_settings(path)
+            with rasterio.Env(**for_url) if for_url else nullcontext():
+                yield
         if damage := next(filter(None, map(DAMAGE.search, messages)), None):
             raise RasterioError(damage[0])
     except (RasterioError, CPLE_BaseError, UnicodeError) as error:
         # Not chained to a URL's error, since a traceback would show its signature.
-        problem = _explain(path, error, messages)
-        raise SceneError(problem, path) from (None if NETWORK.search(problem) else error)
+        problem = _explain(path, error, messages, is_online or is_url(path), has_stalled(started))
+        raise SceneError(problem, path) from (None if is_online or is_url(path) else error)
     finally:
         _this_thread.messages = outer
 
 
-def _explain(path: str, error: Exception, messages: list[str]) -> str:
+def _explain(
+    path: str, error: Exception, messages: list[str], is_online: bool, was_slow: bool
+) -> str:
     name, cause = redact_url(path), error_summary(error)
     if statuses := HTTP_STATUS.findall("\n".join([*messages, cause])):
         return (
@@ -81,10 +77,11 @@ def _explain(path: str, error: Exception, messages: list[str]) -> str:
         )
     if isinstance(error, UnicodeError):
         return f"Cannot read {name}, since a name in it is not UTF-8: rename its files and folders"
-    if "not recognized as" in cause and not is_url(path):
+    if "not recognized as" in cause and not is_online:
         return f"{name} is not an image that GDAL can read: give a GeoTIFF, PNG or JPEG"
     cause = _without_secrets(cause.replace(path, name), path)
-    if is_url(path) or NETWORK.search(cause):
+    if is_online or NETWORK.search(cause):
+        cause = "the server stopped answering" if was_slow else cause
         return f"Cannot read {name} ({cause}): check the address and the server, and try again"
     return f"Cannot read {name} ({cause}): it is damaged or incomplete, so copy it again"
 
@@ -105,6 +102,7 @@ def _listen_to_gdal() -> None:
     for name in ("rasterio._err", "rasterio._env"):
         logger: Any = logging.getLogger(name)
         logger.log = partial(_overhear, logger.log)
+        logger.info = partial(logger.log, logging.INFO)  # as it logs GDAL's errors
 
 
 def _overhear(log: Callable[..., None], level: int, text: str, *args: object, **more: Any) -> None:
@@ -133,9 +131,6 @@ def allow_no_georeference() -> Iterator[None]:
 def open_raster(path: str, **options: Any) -> DatasetReader:
     """Open a file, a URL or a part of one. Call it inside :func:`reading`."""
     with allow_no_georeference():
-        if is_url(path):
-            with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"):
-                return rasterio.open(path, **options)
         name = path if is_remote(path) else _checked_file(path)
         dataset = rasterio.open(name, **options)
         if dataset.driver == "MBTiles" and _claims_the_world(name):

@@ -48,11 +48,16 @@ def underlying_file(path: str) -> str:
     return next((inner[:end] for end in ends if os.path.isfile(inner[:end])), inner)
 
 
+def world_file_suffix(path: str) -> str:
+    """Return the usual suffix of an image's world file, such as ``.tfw`` or ``.jgw``."""
+    suffix = os.path.splitext(path)[1].lower()
+    return f".{suffix[1:2]}{suffix[-1:]}w"
+
+
 def sidecars(path: str) -> list[str]:
     """List the files beside a local image that GDAL or aerofield would read with it."""
-    stem, suffix = os.path.splitext(path)
-    world_file = f".{suffix[1:2]}{suffix[-1:]}w"  # .tfw, .jgw
-    places = [(stem, ending) for ending in (*SIDECARS, world_file)]
+    stem = os.path.splitext(path)[0]
+    places = [(stem, ending) for ending in (*SIDECARS, world_file_suffix(path))]
     places += [(path, ending) for ending in APPENDED_SIDECARS]
     names = (start + case for start, ending in places for case in (ending.lower(), ending.upper()))
     return [name for name in names if os.path.isfile(name)]

@@ -35,8 +35,8 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def forget_urls() -> None:
-    """Empty GDAL's cache of what servers have answered, which otherwise lasts for the process."""
+def clear_url_cache() -> None:
+    """Empty GDAL's cache of what servers have answered."""
     _library().VSICurlClearCache()
 
 
