@@ -11,6 +11,8 @@ import pytest
 
 from tests.helpers import COMMAND, write_raster
 
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows cannot send one process Ctrl-C")
+
 PATIENCE_SECONDS = 12
 """Well short of any timeout of GDAL's, and long enough for a busy machine."""
 IN_PYTHON = """
@@ -25,13 +27,11 @@ except KeyboardInterrupt:
 class Stalling(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path != "/a.tif":
-            return self.send_error(404)
+            return self.stall() if self.server.stalls_from is None else self.send_error(404)
         content = self.server.content
         first, last = map(int, self.headers.get("Range", f"bytes=0-{len(content)}")[6:].split("-"))
-        if first >= self.server.stalls_from:
-            self.server.has_stalled.set()
-            self.server.is_over.wait()
-            return
+        if self.server.stalls_from is not None and first >= self.server.stalls_from:
+            return self.stall()
         part = content[first : last + 1]
         self.send_response(206 if "Range" in self.headers else 200)
         self.send_header("Accept-Ranges", "bytes")
@@ -42,6 +42,10 @@ class Stalling(BaseHTTPRequestHandler):
             self.wfile.write(part)
 
     do_HEAD = do_GET
+
+    def stall(self):
+        self.server.has_stalled.set()
+        self.server.is_over.wait()
 
 
 @pytest.fixture
@@ -76,7 +80,6 @@ def interrupt(server, command):
     return process.returncode, said
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows cannot send Ctrl-C to one process")
 @pytest.mark.parametrize("stalls_from", [0, 100_000], ids=["opening", "reading"])
 def test_the_command_ends_soon(tmp_path, server, stalls_from):
     server.stalls_from = stalls_from
@@ -84,7 +87,13 @@ def test_the_command_ends_soon(tmp_path, server, stalls_from):
     assert (status, said.count("Stopped"), "Traceback" in said) == (130, 1, False)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows cannot send Ctrl-C to one process")
+def test_the_command_ends_though_rasterio_holds_the_interpreter(tmp_path, server):
+    server.stalls_from = None  # but at the first sidecar that GDAL looks for
+    status, said = interrupt(server, [*COMMAND, "scan", server.url, "-o", tmp_path / "out.gpkg"])
+    assert status in (130, -signal.SIGKILL)
+    assert said.count("Stopped") == 1
+
+
 def test_python_gets_its_interrupt_while_threads_are_reading(tmp_path, server):
     server.stalls_from = 100_000
     command = [sys.executable, "-c", IN_PYTHON, server.url, tmp_path / "out.gpkg"]
