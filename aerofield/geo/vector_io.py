@@ -128,7 +128,7 @@ def _zipped_datasets(path: Path) -> list[str]:
 def _read(layer: _Layer, as_area: bool) -> "GeoDataFrame":
     import pyogrio
 
-    columns = [] if as_area else None
+    columns: list[str] | None = [] if as_area else None
     return pyogrio.read_dataframe(layer.dataset, layer.number, columns=columns, on_invalid="fix")
 
 
