@@ -10,6 +10,7 @@ from affine import Affine
 import aerofield
 from aerofield.counting.sites import Frame
 from aerofield.demo.scene import CRS, GSD, NORTH, WEST
+from aerofield.export.record import record_file
 from aerofield.reporting import api, content
 from aerofield.tiling.raster.source import ReadOptions, describe
 from tests.counting.results import layer
@@ -97,7 +98,7 @@ def test_imagery_is_followed_when_moved_with_the_result_and_missed_when_gone(tmp
 
 def test_an_address_in_a_result_is_not_opened(tmp_path, scene, monkeypatch):
     aerofield.scan(scene, path := tmp_path / "a.geojson")
-    side_file = tmp_path / "a.geojson.aerofield.json"
+    side_file = record_file(path)
     record = json.loads(side_file.read_text()) | {
         "imagery": {scene.name: ["https://example.invalid/a.tif"]}
     }
