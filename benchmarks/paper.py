@@ -1,6 +1,7 @@
 """The paper's Tables 1, 2, 6 and 9 at a small budget: ``python benchmarks/paper.py DOTA WORK``.
 
 Every row trains for the same steps on one core, from the default model's encoder. Linux only.
+The results are in paper.md.
 """
 
 import argparse

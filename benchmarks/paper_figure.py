@@ -1,4 +1,4 @@
-"""The picture in docs/paper.md: ``python benchmarks/paper_figure.py OUT.jpg``."""
+"""The picture in docs/method.md: ``python benchmarks/paper_figure.py OUT.jpg``."""
 
 import sys
 import tempfile
