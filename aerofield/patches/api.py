@@ -13,6 +13,7 @@ from aerofield.files import Outputs
 from aerofield.labels import LabelledScene, Labels
 from aerofield.patches.layout import PatchGrid
 from aerofield.patches.output import check_folder, own_files, write_patches
+from aerofield.tiling.raster.dependencies import local_files
 from aerofield.tiling.raster.source import ReadOptions
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ def tile(
         check_folder(folder)
         splits = _read(names, labels, class_column, heading_column)
         images = [scene.image for scenes in splits.values() for scene in scenes]
-        outputs.protect(images)
+        outputs.protect(file for image in images for file in local_files(str(image)))
         counts: list[int] = []
         with outputs.write_folder(folder, own_files) as draft:
             for split, scenes in splits.items():

@@ -12,9 +12,19 @@ from aerofield.export.formats import FORMATS
 from aerofield.files import KEPT_FOLDER
 from tests.files.failing_disk import REMOVALS, filling_disk, watching_writes
 from tests.helpers import run, write_raster
+from tests.training.ships import TORCH
 
 TABLES = sorted({kind.name: suffix for suffix, kind in reversed(FORMATS.items())}.values())
 LABELLED = "a.tif --labels labels.gpkg"
+BRIEFLY = f"--recipe brief.toml --base imagenet --device {TORCH}"
+RECIPE = """
+steps = 1
+batch_size = 2
+crop = 64
+pretrained = false
+scan.passes = [{ reduction = 1 }]
+net = { encoder = "test_resnet", widths = [16, 16, 16, 16], head_widths = [16, 16, 16] }
+"""
 COMMANDS = {
     # name: (command, the output that someone then edits)
     **{f"scan{end}": (f"scan a.tif -o out{end}", f"out{end}") for end in TABLES},
@@ -25,7 +35,7 @@ COMMANDS = {
     "count": ("count labels.gpkg --grid 20 -o out.gpkg", "out.gpkg"),
     "count.csv": ("count labels.gpkg --grid 20 -o out.csv", None),
     "report": ("report labels.gpkg -o out.html --plots 1", "out.html"),
-    "train": (f"train {LABELLED} -o out.safetensors --recipe brief.toml", "out.training.png"),
+    "train": (f"train {LABELLED} -o out.safetensors {BRIEFLY}", "out.training.png"),
     "demo": ("demo -o out", "out/preview.png"),
 }
 TIMES_BYTES = 64
@@ -87,7 +97,7 @@ def inputs(tmp_path_factory, pixels):
     folder = tmp_path_factory.mktemp("inputs")
     write_raster(folder / "a.tif", pixels[:, 480:672, :192])
     assert run("scan", folder / "a.tif", "-o", folder / "labels.gpkg").exit_code == 0
-    (folder / "brief.toml").write_text("steps = 1\nbatch_size = 2\ncrop = 64")
+    (folder / "brief.toml").write_text(RECIPE)
     return folder
 
 

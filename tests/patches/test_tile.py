@@ -6,6 +6,7 @@ import geopandas
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.control import GroundControlPoint
@@ -156,3 +157,9 @@ def test_a_second_run_to_one_folder_is_refused(tmp_path):
     with Outputs() as first:
         first.reserve_whole_folder(tmp_path / "out")
         assert "Another run" in refusal("tile", image, "-o", tmp_path / "out")
+
+
+def test_a_patch_that_an_input_vrt_reads_is_not_replaced(tmp_path):
+    aerofield.tile(write_raster(tmp_path / "a.tif", noise(50, 100)), out := tmp_path / "out")
+    rasterio.shutil.copy(out / "images/a__1__0___0.tif", tmp_path / "a.vrt", driver="VRT")
+    assert "inputs" in refusal("tile", tmp_path / "a.vrt", "-o", out, "--overwrite")
