@@ -43,9 +43,10 @@ class Imagery:
         self._is_crs_in_file = self.crs == layer.dataProvider().crs()
         is_missing = self.is_on_the_map and not layer.dataProvider().crs().isValid()
         self.missing_crs = crs_wkt(self.crs) if is_missing else None
-        self._name, source = layer.name(), layer.source().split("|option:")[0]
+        self._name = layer.name() or "imagery"  # one that is given by its address has no name
+        source = layer.source().split("|option:")[0]
         self.source = os.path.abspath(source) if os.path.exists(source) else source
-        self._renderer = LayerRenderer(layer) if self.is_rendered else None
+        self._renderer = LayerRenderer(layer, self._name) if self.is_rendered else None
 
     @property
     def local_crs(self) -> QgsCoordinateReferenceSystem | None:

@@ -41,8 +41,8 @@ GEOTIFF_OPTIONS = (
 class LayerRenderer:
     """A copy of a layer's provider and renderer. Make it in the layer's thread; use it in any."""
 
-    def __init__(self, layer: QgsRasterLayer) -> None:
-        self._name, self._crs = layer.name(), layer.crs()
+    def __init__(self, layer: QgsRasterLayer, name: str) -> None:
+        self._name, self._crs = name, layer.crs()
         if not self._crs.isValid():
             raise QgsProcessingException(f"{self._name} has no CRS: set one in its properties")
         self._provider = layer.dataProvider().clone()

@@ -97,6 +97,19 @@ def test_a_copy_in_memory_gives_no_zero_unless_its_scan_is_named(
     assert by_zone(seen, "plane") == planes | {"east": 0}
 
 
+def test_a_result_in_another_format_is_given_as_it_is_until_it_is_edited(
+    qgis, stand_in, found, tmp_path
+):
+    path = tmp_path / "found.geojson"
+    geopandas.GeoDataFrame(found).to_file(path)
+    given = stand_in.with_name("given.json")
+    qgis.run("count", command=stand_in, INPUT=path)
+    assert json.loads(given.read_text())["arguments"][-1] == str(path)
+    edited = {"vector": path, "name": "mine", "delete": "label != 'plane'"}
+    qgis.run("count", command=stand_in, INPUT=edited)
+    assert set(geopandas.read_file(stand_in.with_name("mine.gpkg")).label) == {"plane"}
+
+
 def test_another_layer_of_a_scans_file_is_not_taken_for_its_detections(qgis, result, found):
     path = result.split("|")[0]
     geopandas.GeoDataFrame(found.head(3)).to_file(path, layer="mine")

@@ -9,6 +9,7 @@ import shapely
 
 from aerofield.demo.scene import CRS
 from aerofield.models.modelfile import load_model
+from tests.qgis_plugin.profile import extent_of, written
 from tests.qgis_plugin.tile_server import serving
 
 
@@ -24,15 +25,16 @@ def planes(found):
     return found[found.label == "plane"].geometry
 
 
-def test_boxes_drawn_over_a_web_layer_train_a_model_named_for_their_layer(
-    qgis, scene, planes, tmp_path
-):
+def test_boxes_drawn_over_a_web_layer_train_a_model_that_scans_it(qgis, scene, planes, tmp_path):
     model = tmp_path / "jets.safetensors"
     with serving(scene) as server:
         labels = drawn(planes, "Polygon", "jets")
         seen = qgis.run("train", INPUT=server.layer("xyz"), LABELS=labels, STEPS=1, OUTPUT=model)
+        extent = extent_of(planes.iloc[0].bounds, CRS)
+        scanned = qgis.run("scan", INPUT=server.layer("xyz"), EXTENT=extent, MODEL=model)
     assert seen["results"] == {"OUTPUT": str(model)}, seen["error"]
     assert list(load_model(model).spec.layout.names) == ["jets"]
+    assert list(written(scanned, "coverage").status) == ["scanned"]
     assert "Licence" in seen["log"]
     assert seen["temp"] == []
     assert not any("|" in warning for warning in seen["warnings"])
