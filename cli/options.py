@@ -15,6 +15,7 @@ class Numbers(click.ParamType):
         self.kind = kind
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        """Parse the text into a tuple."""
         try:
             return tuple(self.kind(word) for word in value.split(","))
         except ValueError:

@@ -9,6 +9,7 @@ import aerofield
 
 
 def main(folder: str, output: str, workers: str = "2") -> int:
+    """Scan the folder, print the summary, and return the exit status."""
     options = aerofield.ScanOptions(workers=int(workers), progress=True)
     try:
         print(aerofield.scan_to_file(folder, output, options))

@@ -4,8 +4,10 @@ import shutil
 import subprocess
 import sys
 
+import click
 import pytest
 
+from aerofield.cli.main import main
 from tests.helpers import COMMAND, noise, refusal, run, write_raster
 
 
@@ -113,6 +115,11 @@ def test_a_narrow_console_does_not_crash_on_a_name(tmp_path, scene):
     command = [*COMMAND, "scan", path, "-o", tmp_path / "東京.gpkg"]
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
     assert rb"\u6771\u4eac.gpkg" in printed
+
+
+def test_globs_are_left_to_aerofield_on_windows_too(monkeypatch):
+    monkeypatch.setattr(click.Group, "main", lambda _, **options: options)
+    assert main()["windows_expand_args"] is False
 
 
 def test_help_imports_nothing_heavy():

@@ -37,9 +37,9 @@ def test_a_function_names_its_keywords(name):
     assert not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
 
 
-@pytest.mark.parametrize("name", ["scan", "ScanOptions", "evaluate"])
+@pytest.mark.parametrize("name", [*FUNCTIONS, "ScanOptions"])
 def test_an_unknown_keyword_gets_the_known_ones(name):
-    with pytest.raises(aerofield.OptionError, match=r"no option 'threshold'.*device"):
+    with pytest.raises(aerofield.OptionError, match="no option 'threshold': choose from"):
         EXPORTED[name](threshold=0.5)
 
 
@@ -50,6 +50,9 @@ def test_the_command_the_function_and_the_options_agree():
     assert all(f"\n    {name}: " in inspect.getdoc(aerofield.scan) for name in keywords)
     flags = {parameter.name for parameter in main.commands["scan"].params}
     assert flags - fields.keys() == {"scenes", "output", "as_json", "quiet"}
+    for parameter in main.commands["scan"].params:
+        if parameter.name in ("tile", "overlap"):  # whose defaults --help must not import
+            assert parameter.help.endswith(f"[default: {fields[parameter.name]}]")
     assert fields.keys() - flags == {"client", "progress", "region_tiles"}
 
 

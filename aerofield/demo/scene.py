@@ -30,17 +30,27 @@ GRASS, CONCRETE, ASPHALT = (98, 112, 72), (158, 155, 146), (108, 108, 110)
 
 
 def write_scene(path: Path) -> None:
+    """Draw the scene, and save it as a GeoTIFF in UTM."""
     rgb = draw_scene()
-    transform = Affine(GSD, 0, WEST, 0, -GSD, NORTH)
-    shape = rgb.shape[1], rgb.shape[0], 3
     with rasterio.open(
-        path, "w", "GTiff", *shape, CRS, transform, "uint8", tiled=True, compress="deflate"
+        path,
+        "w",
+        driver="GTiff",
+        width=rgb.shape[1],
+        height=rgb.shape[0],
+        count=3,
+        dtype="uint8",
+        crs=CRS,
+        transform=Affine(GSD, 0, WEST, 0, -GSD, NORTH),
+        tiled=True,
+        compress="deflate",
     ) as file:
         file.write(rgb.transpose(2, 0, 1))
         file.update_tags(TIFFTAG_IMAGEDESCRIPTION="Drawn by aerofield demo: not real imagery")
 
 
 def draw_scene() -> Any:
+    """Draw an airfield, a car park, courts, tanks and a marina, as uint8 (rows, cols, 3)."""
     rng, per_metre = np.random.default_rng(0), OVERSAMPLING / GSD
     image = np.empty((round(HEIGHT * per_metre), round(WIDTH * per_metre), 3), np.uint8)
     brush = Brush(image, per_metre)
@@ -86,7 +96,7 @@ def _car_park(brush: Brush, rng: np.random.Generator) -> None:
                     brush.at(x, y + rng.normal(0, 0.2), heading + rng.normal(0, 2)), _paint(rng)
                 )
     for y in np.arange(134, 180, 5.5):
-        sprites.lorry(brush.at(116, y, 245), _paint(rng))
+        sprites.truck(brush.at(116, y, 245), _paint(rng))
 
 
 def _courts(brush: Brush, rng: np.random.Generator) -> None:

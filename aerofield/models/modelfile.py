@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
 
-from aerofield.errors import ModelError, error_summary
+from aerofield.errors import ModelError, checks_keywords, error_summary
 from aerofield.files import atomic_write
 from aerofield.models.integrity import UNSEALED, header_end, is_intact, read_header, seal
 from aerofield.models.limits import check_spec, check_weights
@@ -80,6 +80,7 @@ def shipped_models() -> dict[str, Path]:
     return {path.stem: path for path in sorted(SHIPPED.glob(f"*{SUFFIX}"))}
 
 
+@checks_keywords
 def load_model(name: str | Path = "default") -> Model:
     """Read a shipped model by its name, or a model file of any format by its path.
 

@@ -1,5 +1,7 @@
 """Known boxes, through a perfect network, land where they are on the Earth."""
 
+from dataclasses import replace
+
 import geopandas
 import numpy as np
 import pytest
@@ -20,8 +22,10 @@ EARTH = Geod(ellps="WGS84")
 
 def scan_boxes(monkeypatch, path, boxes, names, output=None, **options):
     monkeypatch.setattr(executor, "load_runtime", lambda *_: PerfectRuntime(boxes, names))
-    monkeypatch.setattr(executor, "Loupe", lambda *_: None)
-    return aerofield.scan(path, output, **options)
+    # The pixels are noise, so no loupe: test_twin_scenes.py places real objects through one.
+    model = load_model()
+    model = replace(model, spec=replace(model.spec, loupe=None))
+    return aerofield.scan(path, output, **{"model": model, **options})
 
 
 PLACES = {

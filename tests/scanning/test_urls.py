@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import aerofield
+from aerofield.scanning.checkpoint import Checkpoint
 from tests.helpers import assert_same, refusal, write_raster
 
 
@@ -21,6 +23,22 @@ def url(tmp_path, pixels, monkeypatch):
 def test_a_url_is_scanned_and_its_signature_is_not_saved(tmp_path, url, found):
     assert_same(aerofield.scan(f"{url}?signature=hunter2", tmp_path / "out.gpkg"), found)
     assert b"hunter2" not in (tmp_path / "out.gpkg").read_bytes()
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_url_resumes_while_its_etag_holds(tmp_path, url, monkeypatch, is_replaced):
+    scenes, output = [f"{url}?signature=hunter2", tmp_path / "missing.tif"], tmp_path / "out.gpkg"
+    with pytest.raises(aerofield.IncompleteScanError):
+        aerofield.scan(scenes, output)
+    assert b"hunter2" not in (tmp_path / "out.gpkg.progress").read_bytes()
+    if is_replaced:
+        os.utime(tmp_path / "drawn.tif", (1e9, 1e9))
+    put, saved = Checkpoint.put, []
+    monkeypatch.setattr(Checkpoint, "put", lambda *arguments: saved.append(put(*arguments)))
+    with pytest.raises(aerofield.IncompleteScanError) as raised:
+        aerofield.scan(scenes, output)
+    assert bool(saved) == is_replaced
+    assert len(raised.value.detections) > 0
 
 
 def test_a_failing_read_is_retried(tmp_path, url, found):
