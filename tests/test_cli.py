@@ -61,14 +61,14 @@ MISTAKES = {
     "scan a.tif -o o.gpkg --tile 100": "multiple of 32",
     "scan a.tif -o o.gpkg --overlap 400": "half a tile",
     "scan a.tif -o o.gpkg --device gpu": "cuda",
-    "scan a.tif -o o.gpkg --device cuda:77": "no cuda:77",
+    "scan a.tif -o o.gpkg --device cuda:77": "--device c",
     "scan a.tif -o o.gpkg --model nope": "default",
     "scan a.tif -o o.gpkg --model a.tif": "not a whole aerofield model",
     "scan a.tif -o o.gpkg --each --mosaic": "give one",
     "scan a.tif -o o.gpkg --workers 0": "1 or more",
     "scan a.tif": "--output",
-    "eval nothing": "labelTxt",
-    "train nothing -o m.safetensors": "labelTxt",
+    "eval nothing": "not a data set",
+    "train nothing -o m.safetensors": "not a data set",
     "train nothing -o m.pt": ".safetensors",
     "train a.tif -o m.safetensors": "--labels",
     "train a.tif --labels missing.gpkg -o m.safetensors": "check the path",
@@ -106,7 +106,7 @@ def test_the_summary_for_people_and_for_scripts(tmp_path, scene, found):
 
 def test_info_explains_a_scene_and_a_model(scene):
     assert "EPSG:32631" in run("info", scene).stdout
-    assert "bands 3,2,1 (from --bands)" in run("info", scene, "--bands", "3,2,1").stdout
+    assert "bands 3,2,1 (as asked)" in run("info", scene, "--bands", "3,2,1").stdout
     assert len(json.loads(run("info", "default", "--json").stdout)["classes"]) == 15
 
 
