@@ -29,7 +29,7 @@ SETTINGS = {"GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO", "GTIFF_DIRECT_IO": "NO"}
 """Both of these shortcuts read a truncated file as if it were whole."""
 DAMAGE = re.compile(
     r"JPEGLib:.*Corrupt.*|Corrupt JPEG data: (?!\d+ extraneous).*|Premature end.*"
-    r"|Cannot parse tile data|IReadBlock failed",
+    r"|Cannot parse tile data|Error while reading row",
     re.I,
 )
 """What GDAL only logs, as it fills in grey or black. Stray bytes in a camera's file do no harm."""
