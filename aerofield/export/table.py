@@ -22,6 +22,8 @@ ROWS_AT_ONCE = 20_000
 """Bounds the memory that placing and writing take."""
 EDGE_PIXELS = 512
 """A footprint's long edges are broken this short, so that they can bend into another CRS."""
+MAX_HOLES_SIMPLIFIED = 500
+"""The time that GEOS takes to simplify a polygon grows with the square of its holes."""
 MAX_PLAIN_CORNERS = 100
 """A footprint with more is a mask's staircase, and is simplified by up to a pixel."""
 TEXT, NUMBER = pyarrow.string(), pyarrow.float64()
@@ -137,9 +139,12 @@ def place_footprint(shape: shapely.Geometry, canvas: Canvas, crs: str | None) ->
     if shape.is_empty:
         return shapely.MultiPolygon()
     parts = shapely.get_parts(shape)
-    if (is_detailed := shapely.get_num_coordinates(parts) > MAX_PLAIN_CORNERS).any():
+    is_detailed = shapely.get_num_coordinates(parts) > MAX_PLAIN_CORNERS
+    is_detailed &= shapely.get_num_interior_rings(parts) <= MAX_HOLES_SIMPLIFIED
+    if is_detailed.any():
         # Part by part, because GEOS is slow to simplify an AOI's many parcels together.
-        simpler = shapely.simplify(parts, np.where(is_detailed, 1, 0))
+        simpler = parts.copy()
+        simpler[is_detailed] = shapely.simplify(parts[is_detailed], 1)
         parts = simpler if shapely.is_valid(shapely.multipolygons(simpler)) else parts
     if not (canvas.anchor.is_affine and same_crs(canvas.crs, crs)):
         parts = shapely.segmentize(parts, EDGE_PIXELS)
