@@ -1,7 +1,5 @@
 """``aerofield train`` and ``aerofield calibrate``."""
 
-import ctypes
-import platform
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +36,7 @@ aoi = click.option("--aoi", metavar="FILE", help="The ground on which every obje
 @options.bands
 @options.stretch
 @options.gsd
+@options.nodata
 @options.device
 @options.overwrite
 @options.quiet
@@ -76,6 +75,7 @@ def train(data: tuple[str, ...], output: str, quiet: bool, **chosen: Any) -> Non
 @options.bands
 @options.stretch
 @options.gsd
+@options.nodata
 @options.device
 @options.overwrite
 @options.quiet
@@ -111,6 +111,9 @@ def _keep_freed_memory() -> None:
 
     It cannot be undone, so it is for the command's process, not for a Python caller's.
     """
+    import ctypes
+    import platform
+
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)

@@ -44,6 +44,7 @@ def train(
     bands: Sequence[int] | None = None,
     stretch: Sequence[float] | None = None,
     gsd: float | None = None,
+    nodata: float | None = None,
     device: str = "auto",
     pack_only: bool = False,
     overwrite: bool = False,
@@ -66,6 +67,7 @@ def train(
         bands: The red, green and blue bands, or one grey, counted from 1.
         stretch: The values of black and white.
         gsd: The pixel size in metres of imagery that states none.
+        nodata: The pixel value that means no data, in place of the file's own.
         device: ``auto``, ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
         pack_only: Stop after packing the data, to train on it elsewhere.
         overwrite: Replace the model file and its report if they exist.
@@ -77,7 +79,7 @@ def train(
     Raises:
         AerofieldError: The data, the recipe or the output cannot be used.
     """
-    reading = {"bands": bands, "stretch": stretch, "gsd": gsd}
+    reading = {"bands": bands, "stretch": stretch, "gsd": gsd, "nodata": nodata}
     given = DataSources(as_names(data), labels, class_column, heading_column, aoi, reading)
     settings = choose_recipe(recipe, base, steps, has_vector_labels=labels is not None)
     start = None if settings.base == IMAGENET else load_model(settings.base)
@@ -115,6 +117,7 @@ def calibrate(
     bands: Sequence[int] | None = None,
     stretch: Sequence[float] | None = None,
     gsd: float | None = None,
+    nodata: float | None = None,
     device: str = "auto",
     overwrite: bool = False,
     progress: bool = False,
@@ -138,6 +141,7 @@ def calibrate(
         bands: The red, green and blue bands, or one grey, counted from 1.
         stretch: The values of black and white.
         gsd: The pixel size in metres of imagery that states none.
+        nodata: The pixel value that means no data, in place of the file's own.
         device: ``auto``, ``cpu``, ``cuda``, ``cuda:N`` or ``mps``.
         overwrite: Replace ``output`` if it exists.
         progress: Show a progress bar.
@@ -150,7 +154,7 @@ def calibrate(
     """
     from aerofield.training.data.plan import read_labelled_ground, scene_files
 
-    reading = {"bands": bands, "stretch": stretch, "gsd": gsd}
+    reading = {"bands": bands, "stretch": stretch, "gsd": gsd, "nodata": nodata}
     given = DataSources(as_names(data), labels, class_column, heading_column, aoi, reading)
     settings, output = choose_recipe(recipe), model_path(output)
     configured = _with_scan_settings(load_model(model), settings)

@@ -114,7 +114,7 @@ class Recipe:
     steps: Steps = 0
     """0 suits it to the amount of data."""
     batch_size: Annotated[int, Field(ge=2, le=4096)] = 16
-    crop: Annotated[int, Field(ge=32, le=4096, multiple_of=32)] = 256
+    crop: Annotated[int, Field(ge=64, le=4096, multiple_of=32)] = 256
     turn_rate: Fraction = 0.007
     """Muon's learning rate: the radians by which a convolution's weights turn in a step."""
     encoder_turn_rate: Fraction = 0.0035

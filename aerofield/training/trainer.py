@@ -30,11 +30,11 @@ from aerofield.net.fieldnet import FieldNet
 from aerofield.net.losses import Target, field_losses
 from aerofield.net.paper_losses import paper_losses
 from aerofield.parallel import usable_cores
+from aerofield.progress import progress_bar
 from aerofield.training.data.batches import Batches, LocalBatch
 from aerofield.training.data_parallel import GradientWorker, process_count, shared_copy
 from aerofield.training.init_weights import init_weights
 from aerofield.training.optimizer import make_optimizers
-from aerofield.training.progress import progress_bar
 from aerofield.training.recipe import Recipe
 
 log = logging.getLogger(__name__)

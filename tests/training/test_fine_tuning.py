@@ -156,7 +156,7 @@ def test_the_scale_suits_the_labels(length, slenderness, gsd):
 )
 def test_rectangles_along_the_axes_teach_upright_boxes(angles, has_heading, is_round):
     scenes = mark_upright([scene_of([[0, 0, 30, 20, a] for a in angles], "ship", has_heading)])
-    (kind,) = infer_classes(scenes, DOTA_CLASSES, are_drawn=True)
+    (kind,) = infer_classes(scenes, DOTA_CLASSES, are_vectors=True)
     assert (kind.is_round, kind.has_front) == (is_round, has_heading)
 
 

@@ -13,12 +13,14 @@ import shapely
 
 from aerofield.boxes import LENGTH, WIDTH, from_quads
 from aerofield.datasets.areas import clip_to_labelled_area
-from aerofield.files import digest, file_signature, staging_dir
+from aerofield.files import digest, staging_dir
 from aerofield.labels import LabelledScene
 from aerofield.models.spec import ModelSpec
 from aerofield.parallel import map_ahead, usable_cores
+from aerofield.progress import progress_bar
 from aerofield.tiling.canvas import Canvas, plan_canvas
 from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.raster.dependencies import fingerprint
 from aerofield.tiling.raster.gdal import block_cache
 from aerofield.tiling.raster.source import Source
 from aerofield.tiling.reader import Reader
@@ -34,7 +36,6 @@ from aerofield.training.data.shards import (
     matches_checksums,
     write_shard,
 )
-from aerofield.training.progress import progress_bar
 
 SHEET = 2 * BLOCK * max(REDUCTIONS)
 """A square of this side is read at every reduction in turn, while its pixels are cached."""
@@ -53,7 +54,7 @@ def shards_key(split: DataSplit) -> str:
     scenes = [
         digest(
             source,
-            file_signature(scene.image),
+            fingerprint(source),
             sorted(scene.labelled_classes or ()),
             scene.upright,
             scene.area and scene.area.wkb,

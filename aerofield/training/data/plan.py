@@ -18,6 +18,7 @@ from aerofield.errors import DatasetError, OptionError, option
 from aerofield.labels import Flag, LabelledScene, Labels
 from aerofield.models.spec import ModelSpec, Pass
 from aerofield.tiling.canvas import MAX_ENLARGEMENT
+from aerofield.tiling.raster.dependencies import local_files
 from aerofield.tiling.raster.source import ReadOptions, Source, describe
 from aerofield.training.data.lengths import with_length_ranges
 from aerofield.training.data.points import with_nominal_boxes
@@ -109,7 +110,8 @@ def read_labelled_ground(given: DataSources, split: str) -> list[LabelledScene]:
 
 def scene_files(scenes: Sequence[LabelledScene]) -> list[str]:
     """List the files that the scenes' imagery needs."""
-    return [str(scene.image) for scene in scenes]
+    images = {str(scene.image) for scene in scenes}
+    return [file for image in images for file in local_files(image)]
 
 
 def _fraction_used(scenes: Sequence[LabelledScene]) -> float:

@@ -10,6 +10,7 @@ from aerofield.boxes import ANGLE, LENGTH, WIDTH, Bools, Floats, Ints, long_side
 from aerofield.labels import Flag
 from aerofield.models.spec import ModelSpec
 from aerofield.tiling.grid import PixelBounds
+from aerofield.tiling.warp import warp
 from aerofield.training.data.augment import augment_colour
 from aerofield.training.data.degrade import degrade
 from aerofield.training.data.shards import BLOCK, REDUCTIONS, Annotations, Shards
@@ -144,11 +145,8 @@ class CropSampler:
         middle, reach = centre / reduction, np.abs(to_sheet).sum(axis=1) * size / 2 + 1
         span = PixelBounds.around(np.array([middle - reach, middle + reach]))
         sheet = self.shards.read(scene, span, reduction)
-        # OpenCV counts from pixel middles.
-        shift = middle - span[:2] - 0.5 + to_sheet @ np.full(2, 0.5 - size / 2)
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        matrix = np.column_stack([to_sheet, shift])
-        return np.asarray(cv2.warpAffine(sheet, matrix, (size, size), flags=flags))
+        corner = middle - span[:2] - to_sheet @ np.full(2, size / 2)
+        return warp(sheet, np.column_stack([to_sheet, corner]), (size, size))
 
     def _move(
         self, objects: Annotations, centre: Floats, linear: Floats, zoom: float, size: int

@@ -11,6 +11,7 @@ from aerofield.boxes import Floats, Ints, Table, long_sides
 from aerofield.models.modelfile import Model
 from aerofield.models.spec import ModelSpec
 from aerofield.parallel import map_ahead, usable_cores
+from aerofield.progress import progress_bar
 from aerofield.rfa.ellipses import Ellipses
 from aerofield.rfa.votes import fit_votes
 from aerofield.runtime import load_runtime
@@ -19,7 +20,6 @@ from aerofield.runtime.devices import choose_device
 from aerofield.tiling.grid import PixelBounds
 from aerofield.tiling.mosaic import Cells, spray
 from aerofield.training.data.shards import BLOCK, Shards
-from aerofield.training.progress import progress_bar
 
 TILE = 2 * BLOCK
 FLOOR, MIN_PEAK = 0.04, 0.07
