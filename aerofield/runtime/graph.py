@@ -94,7 +94,7 @@ def _fill(graph: onnx.GraphProto, model: Model, norms: Norms) -> None:
         name = conv_name(conv)
         try:
             arrays = _folded(weights, name, norms.get(name))
-        except (KeyError, ValueError, IndexError) as error:
+        except (KeyError, ValueError) as error:
             raise ModelError(
                 f"The weights in {model.name} do not fit the network it names: train it again"
             ) from error
@@ -106,12 +106,19 @@ def _fill(graph: onnx.GraphProto, model: Model, norms: Norms) -> None:
 def _folded(weights: Weights, conv: str, norm: tuple[str, float] | None) -> list[np.ndarray]:
     """Return a convolution's weight and bias, with the batch norm after it folded in."""
     weight = weights[f"{conv}.weight"]
-    bias = weights.get(f"{conv}.bias", np.zeros(len(weight), np.float32))
+    if weight.ndim != 4 or not weight.size:
+        raise ValueError(conv)
+
+    def per_channel(name: str) -> np.ndarray:
+        return weights[name].reshape(len(weight))
+
+    has_bias = f"{conv}.bias" in weights
+    bias = per_channel(f"{conv}.bias") if has_bias else np.zeros(len(weight), np.float32)
     if norm is None:
         return [weight, bias]
     name, eps = norm
-    scale = batch_norm_scale(weights[f"{name}.weight"], weights[f"{name}.running_var"], eps)
-    bias = (bias - weights[f"{name}.running_mean"]) * scale + weights[f"{name}.bias"]
+    scale = batch_norm_scale(per_channel(f"{name}.weight"), per_channel(f"{name}.running_var"), eps)
+    bias = (bias - per_channel(f"{name}.running_mean")) * scale + per_channel(f"{name}.bias")
     return [weight * scale[:, None, None, None], bias]
 
 

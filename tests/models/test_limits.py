@@ -12,7 +12,7 @@ from safetensors.numpy import load, save_file
 
 from aerofield.errors import ModelError
 from aerofield.models.modelfile import load_model
-from aerofield.models.spec import Cue, Pass
+from aerofield.models.spec import Cue, GsdLevel, Pass
 from aerofield.net.fieldnet import build_net
 from aerofield.runtime.readout import readouts
 from tests.net.networks import packed, small_net
@@ -36,6 +36,7 @@ def small_model():
         model.spec,
         passes=(Pass(1), Pass(2, cue=Cue(4, 0.3, ("ship",)))),
         thresholds={"ship": 0.5},
+        by_gsd=(GsdLevel(0.3, thresholds={"ship": 0.4}, f1={"ship": 0.8}),),
         score_lines={"ship": [1.2, 0.1]},
     )
     model = model.with_spec(spec).with_loupe(packed(small_net(strides=(32,))), ("ship",), 1)

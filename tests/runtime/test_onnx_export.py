@@ -96,15 +96,17 @@ def test_a_template_serves_other_classes_widths_and_tiles(side, has_softmax, mon
     assert disagreement(packed(net), "fp32", side) < 1e-3
 
 
-@pytest.mark.parametrize("fault", ["a weight is missing", "a shape is wrong", "a range is missing"])
+@pytest.mark.parametrize("fault", ["no weight", "wrong shape", "flat weight", "no range"])
 def test_a_model_that_does_not_fit_its_template_is_refused(fault):
     model = load_model()
     weights, ranges = model.weights, dict(model.spec.int8_ranges)
     name = "encoder.blocks.0.0.conv"
-    if fault == "a weight is missing":
+    if fault == "no weight":
         del weights[f"{name}.weight"]
-    elif fault == "a shape is wrong":
+    elif fault == "wrong shape":
         weights[f"{name}.weight"] = weights[f"{name}.weight"][:, :5].copy()
+    elif fault == "flat weight":
+        weights[f"{name}.weight"] = weights[f"{name}.weight"].ravel()
     else:
         del ranges[name]
     model = pack_weights("odd", replace(model.spec, int8_ranges=ranges), weights)
