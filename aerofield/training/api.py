@@ -6,6 +6,7 @@ What needs GDAL is imported where it is used, since a machine that is given shar
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,7 +82,8 @@ def train(
     """
     reading = {"bands": bands, "stretch": stretch, "gsd": gsd, "nodata": nodata}
     given = DataSources(as_names(data), labels, class_column, heading_column, aoi, reading)
-    settings = choose_recipe(recipe, base, steps, has_vector_labels=labels is not None)
+    choose = partial(choose_recipe, recipe, base, steps, has_vector_labels=labels is not None)
+    settings = choose()
     start = None if settings.base == IMAGENET else load_model(settings.base)
     output, device = model_path(output), resolve_device(device)
 
@@ -91,6 +93,7 @@ def train(
             shards, split = _prepare(given, settings, start, output, outputs, work, progress)
             if pack_only:
                 return shards
+            settings = choose(points=split.count_points()) if split else settings
             model, losses = fit(shards, settings, start, work, device, progress)
             if split:
                 from aerofield.training.report import write_report

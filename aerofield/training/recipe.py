@@ -35,6 +35,7 @@ STEADY_FRACTION = 0.3
 """The learning rate starts to fall after this fraction of the steps."""
 EPOCHS, STEPS_FROM_IMAGENET = 20, (500, 30_000)
 STEPS_PER_LABEL, STEPS_FROM_A_MODEL = 1.5, (400, 3_000)
+MANY_POINTS = 3000
 
 MAX_BATCH_PIXELS = 256 * 1024**2
 MAX_BYTES, MAX_DOTS = 100_000, 2_500
@@ -223,31 +224,37 @@ def choose_recipe(
     base: str | Path | None = None,
     steps: int | None = None,
     has_vector_labels: bool = False,
+    points: int = 0,
 ) -> Recipe:
     """Settle a run's recipe: the defaults, then the file or Recipe, then ``base`` and ``steps``."""
     start = str(base or ("default" if has_vector_labels else IMAGENET))
     if isinstance(given, str | Path):
-        given = read_recipe(Path(given), start, has_vector_labels)
-    recipe = given or default_recipe(start, has_vector_labels)
+        given = read_recipe(Path(given), start, has_vector_labels, points)
+    recipe = given or default_recipe(start, has_vector_labels, points)
     steps = recipe.steps if steps is None else steps
     return _validate(asdict(recipe) | {"base": str(base or recipe.base), "steps": steps})
 
 
-def default_recipe(base: str, has_vector_labels: bool) -> Recipe:
-    """The defaults for a run.
+def default_recipe(base: str, has_vector_labels: bool, points: int = 0) -> Recipe:
+    """The defaults for a run. ``points`` counts the labels to learn from, if they are points.
 
     Labels drawn in a GIS are few and of one scale, and a trained model needs only a gentle push.
+    Thousands of points bear a full one, and their small objects gain from more and smaller crops.
     """
     recipe = Recipe(base=base)
     if has_vector_labels:
         recipe = replace(recipe, zoom=(0.75, 1.33), background_share=0.3, wide_every=0)
+    if points >= MANY_POINTS:
+        return replace(recipe, steps=5000, crop=160, learning_rate=0.005)
     if base != IMAGENET:
         recipe = replace(recipe, turn_rate=0.003, encoder_turn_rate=0.0015)
         recipe = replace(recipe, keep_statistics=has_vector_labels)
     return recipe
 
 
-def read_recipe(path: Path, base: str = IMAGENET, has_vector_labels: bool = False) -> Recipe:
+def read_recipe(
+    path: Path, base: str = IMAGENET, has_vector_labels: bool = False, points: int = 0
+) -> Recipe:
     """Read a TOML file over the defaults. ``base`` is used if the file names none."""
     name = f"the recipe {path}"
     try:
@@ -256,7 +263,7 @@ def read_recipe(path: Path, base: str = IMAGENET, has_vector_labels: bool = Fals
         if len(content) > MAX_BYTES or content.count(b".") > MAX_DOTS:
             raise ValueError(f"it has over {MAX_BYTES:,} bytes or {MAX_DOTS:,} dots")
         table = tomllib.loads(content.decode("utf-8-sig"))
-        defaults = default_recipe(table.get("base", base), has_vector_labels)
+        defaults = default_recipe(table.get("base", base), has_vector_labels, points)
         return _validate(asdict(defaults) | table, name)
     except (OSError, ValueError, RecursionError) as error:
         raise _refusal(name, error_summary(error)) from error

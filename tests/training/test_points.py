@@ -13,6 +13,7 @@ from aerofield.boxes import from_quads
 from aerofield.classes import ObjectClass
 from aerofield.export.style import class_colour
 from aerofield.labels import Flag, LabelledScene, Labels
+from aerofield.training import api, recipe
 from aerofield.training.calibration import count_threshold
 from aerofield.training.data.plan import infer_classes
 from aerofield.training.data.points import with_nominal_boxes
@@ -133,3 +134,17 @@ def test_many_labels_are_held_out_from_all_over_their_ground(tmp_path):
     assert (train.area & val.area).area < 0.01 * val.area.area
     for part in (is_held[:30], is_held[30:], is_held[:, :30], is_held[:, 30:]):
         assert part.mean() == pytest.approx(0.2, abs=0.05)
+
+
+@pytest.mark.parametrize(("many", "crop", "is_frozen"), [(50, 160, False), (500, 256, True)])
+def test_many_points_get_a_fuller_training(tmp_path, monkeypatch, many, crop, is_frozen):
+    def fit(shards, settings, *_):
+        assert (settings.crop, settings.keep_statistics, settings.steps) == (crop, is_frozen, 7)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(recipe, "MANY_POINTS", many)
+    monkeypatch.setattr(api, "fit", fit)
+    clicks = draw_camp(tmp_path / "scene.tif").to_crs(CRS).centroid.to_frame("geometry")
+    paths = tmp_path / "scene.tif", tmp_path / "m.safetensors"
+    with pytest.raises(KeyboardInterrupt):
+        aerofield.train(*paths, labels=clicks, steps=7)

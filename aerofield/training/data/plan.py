@@ -57,6 +57,10 @@ class DataSplit:
     is_spatial: bool
     """Whether a line on the map divides the two, and not a data set's own folders."""
 
+    def count_points(self) -> int:
+        """Count the labels to learn from, if they are points."""
+        return sum(int(np.sum(s.labels.flags != Flag.CUT)) for s in self.train if s.points)
+
 
 def plan_data(given: DataSources, recipe: Recipe, base: ModelSpec | None) -> DataSplit:
     """Read the labels, split them, and infer the model's classes and scale.
