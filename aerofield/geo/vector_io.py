@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame
 
 OWN_LAYER, OWN_COVERAGE = "detections", "coverage"
+UNDEFINED_CRS = ("Undefined geographic SRS", "Undefined Cartesian SRS")
+"""What a GeoPackage has in place of no CRS."""
 ARCHIVES = (".zip", ".kmz")
 ZIPPED_VECTORS = (".shp", ".gpkg", ".geojson", ".kml", ".fgb", ".gml", ".tab", ".gdb")
 
@@ -129,7 +131,9 @@ def _read(layer: _Layer, as_area: bool) -> "GeoDataFrame":
     import pyogrio
 
     columns: list[str] | None = [] if as_area else None
-    return pyogrio.read_dataframe(layer.dataset, layer.number, columns=columns, on_invalid="fix")
+    frame = pyogrio.read_dataframe(layer.dataset, layer.number, columns=columns, on_invalid="fix")
+    crs = getattr(frame, "crs", None)
+    return frame.set_crs(None, allow_override=True) if crs and crs.name in UNDEFINED_CRS else frame
 
 
 def _read_table(layer: _Layer) -> "GeoDataFrame":

@@ -1,5 +1,7 @@
 import shutil
+import sqlite3
 import zipfile
+from contextlib import closing
 
 import geopandas
 import numpy as np
@@ -65,6 +67,14 @@ def test_a_zipped_folder_gives_its_one_layer_of_polygons(tmp_path, canvas):
     sites.to_file(folder / "lots.shp")
     with pytest.raises(OptionError, match="layers lots, site"):
         read_aoi(shutil.make_archive(tmp_path / "b", "zip", tmp_path / "made"))
+
+
+def test_a_geopackages_undefined_crs_is_none(tmp_path, canvas):
+    geopandas.GeoSeries(SITES, crs=CRS).to_file(tmp_path / "a.gpkg")
+    with closing(sqlite3.connect(tmp_path / "a.gpkg")) as database, database:
+        for table in ("gpkg_contents", "gpkg_geometry_columns"):
+            database.execute(f"UPDATE {table} SET srs_id = 0")
+    assert_is_the_sites(tmp_path / "a.gpkg", canvas)
 
 
 def test_a_geometry_or_bounds_are_in_the_scenes_crs(canvas):

@@ -309,6 +309,7 @@ def _parse_prj(content: bytes) -> str:
     return to_wkt(code) if code else wkt
 
 
+@np.errstate(all="ignore")  # absurd coordinates are refused below
 def _measure(place: Georeference, shape: Shape, name: str) -> tuple[Points, float, float | None]:
     """A pixel's axes (2, 2), its side, and the metres in their unit if the CRS says."""
     axes = place.pixel_axes(np.array(shape[::-1]) / 2)
