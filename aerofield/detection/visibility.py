@@ -12,7 +12,7 @@ MIN_PIXELS = 4
 """A class is left out where a typical one would be shorter than this."""
 RELIABLE_F1 = 0.7
 HOPELESS_F1 = 0.35
-"""A class that is reliable on finer imagery is left out where its measured F1 falls below this.
+"""A class is also left out where it is under twice that long, and its measured F1 is below this.
 A count of it would look like an answer, and be far too low."""
 
 
@@ -49,8 +49,8 @@ def refuse_too_coarse(source: Source, spec: ModelSpec, named: Bools | None) -> N
 
 def _visible_at(gsd: float | None, spec: ModelSpec) -> Bools:
     lengths = np.array([kind.typical_length_m or np.inf for kind in spec.layout.classes])
-    is_hopeless = (_f1_at(gsd, spec) < HOPELESS_F1) & _is_ever_reliable(spec)
-    return np.asarray((lengths >= MIN_PIXELS * (gsd or 0)) & ~is_hopeless)
+    min_pixels = np.where(_f1_at(gsd, spec) < HOPELESS_F1, 2 * MIN_PIXELS, MIN_PIXELS)
+    return np.asarray(lengths >= min_pixels * (gsd or 0))
 
 
 def _f1_at(gsd: float | None, spec: ModelSpec) -> Floats:

@@ -135,6 +135,17 @@ class ModelSpec:
         level = self.nearest_level(gsd)
         return replace(self, thresholds=self.thresholds | level.thresholds) if level else self
 
+    def at_resolution(self, resolution: float | None) -> "ModelSpec":
+        """Return the spec for a scan that is told to resample everything to this pixel size.
+
+        What was measured on imagery too coarse to be enlarged does not hold once it is.
+        """
+        coarsest = self.gsd_range[1]
+        if resolution is None or resolution > coarsest:
+            return self
+        enlarged = [level for level in self.by_gsd if level.gsd <= self.max_enlargement * coarsest]
+        return replace(self, by_gsd=tuple(enlarged))
+
     @property
     def score_calibration(self) -> Calibration:
         """The map from a raw score to the probability that a detection is a true positive."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -93,7 +93,8 @@ class ScanOptions:
 
     def load_model(self) -> Model:
         """Return the model, reading its file if it is not already loaded."""
-        return self.model if isinstance(self.model, Model) else load_model(self.model)
+        model = self.model if isinstance(self.model, Model) else load_model(self.model)
+        return replace(model, spec=model.spec.at_resolution(self.resolution))
 
     def settings(self) -> Settings:
         """Return the options that the detector needs."""

@@ -21,7 +21,6 @@ from aerofield.models.modelfile import Model
 from aerofield.models.spec import GsdLevel, ModelSpec
 from aerofield.scanning.options import ScanOptions
 from aerofield.tiling.raster.source import describe
-from aerofield.training.data.lengths import with_length_ranges
 from aerofield.training.gsd_levels import measure_level
 from aerofield.training.recipe import Recipe
 
@@ -51,7 +50,6 @@ def calibrate_model(
     if model.spec.layout.is_point.any():  # which have no overlap to be matched by
         scenes = [replace(scene, metric=Metric.DISTANCE) for scene in scenes]
     counts, scenes = count_labels(scenes), [_with_gsd(scene, options) for scene in scenes]
-    model = model.with_spec(_with_missing_lengths(model.spec, scenes))
     raw = model.with_spec(replace(model.spec, score_lines={}, heading_lines={}))
     predictions = scan_scenes(scenes, replace(options, model=raw, min_score=MIN_SCORE, each=True))
     predictions = [found[np.isin(found.names, list(counts))] for found in predictions]
@@ -90,9 +88,8 @@ def _gsd_levels(
             for level in spec.by_gsd
         )
     model = model.with_spec(replace(spec, by_gsd=()))
-    every_object = list(map(_without_difficult, scenes))
     return tuple(
-        measure_level(model, gsd, every_object, recipe.thresholds, options)
+        measure_level(model, gsd, scenes, recipe.thresholds, options)
         for gsd in sorted(recipe.calibration_gsds)
     )
 
@@ -101,14 +98,6 @@ def _with_gsd(scene: LabelledScene, options: ScanOptions) -> LabelledScene:
     """Give a scene its image's pixel size, or else the one that its label file states."""
     source = describe(str(scene.image), options.settings().reading)
     return replace(scene, gsd=source.gsd or scene.gsd)
-
-
-def _with_missing_lengths(spec: ModelSpec, scenes: Sequence[LabelledScene]) -> ModelSpec:
-    """Learn the range of lengths of each class that has none."""
-    learnt = with_length_ranges(spec.layout, scenes, [scene.gsd for scene in scenes])
-    pairs = zip(spec.layout.classes, learnt.classes, strict=True)
-    classes = tuple(old if old.length_range_m or old.is_point else new for old, new in pairs)
-    return replace(spec, layout=replace(spec.layout, classes=classes))
 
 
 def fit_platt(names: NDArray[np.str_], scores: Floats, is_right: Bools) -> dict[str, list[float]]:

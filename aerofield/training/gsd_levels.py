@@ -18,12 +18,13 @@ from aerofield.metrics.scores import count_labels, match_scenes
 from aerofield.models.modelfile import Model
 from aerofield.models.spec import DEFAULT_THRESHOLD, GsdLevel
 from aerofield.scanning.options import ScanOptions
-from aerofield.tiling.raster.gdal import open_raster, reading
+from aerofield.tiling.raster.gdal import allow_no_georeference, open_raster, reading
 
 GSD_TOLERANCE = 1.1
 """A scene this near to a pixel size is used as it is."""
 MIN_LABELS_TO_SCORE, MIN_LABELS_TO_FIT = 25, 200
-THRESHOLDS = np.arange(10, 71) / 100
+THRESHOLDS = np.arange(20, 71) / 100
+"""Labelled scenes are busier than most land, where a lower one would invent objects."""
 COUNT_WEIGHT = 0.25
 """What an error in the count costs, against the same loss of F1."""
 
@@ -80,7 +81,10 @@ def coarsen(scene: LabelledScene, gsd: float, path: Path) -> LabelledScene:
         shape = max(round(source.height * zoom), 1), max(round(source.width * zoom), 1)
         factors = np.divide(shape, source.shape)[::-1]
         profile = {"count": source.count, "dtype": source.dtypes[0], "tiled": True}
-        with rasterio.open(path, "w", height=shape[0], width=shape[1], **profile) as target:
+        with (
+            allow_no_georeference(),
+            rasterio.open(path, "w", height=shape[0], width=shape[1], **profile) as target,
+        ):
             target.colorinterp, target.descriptions = source.colorinterp, source.descriptions
             target.write(source.read(out_shape=shape, resampling=Resampling.average))
             target.write_mask(source.dataset_mask(out_shape=shape))

@@ -110,6 +110,11 @@ def test_a_class_is_left_out_where_the_model_finds_almost_none(source_at):
         refuse_too_coarse(coarse, SPEC, np.array([True, False, False]))
 
 
+def test_enlarging_by_hand_brings_a_class_back(source_at):
+    assert visible_classes(source_at(1.0), SPEC.at_resolution(0.3)).all()
+    assert not visible_classes(source_at(1.0), SPEC.at_resolution(1.0)).all()
+
+
 def test_a_class_is_unreliable_if_the_scale_is_the_cause_or_it_was_asked_for(source_at):
     assert not unreliable_classes(source_at(0.3), SPEC, None).any()
     assert unreliable_classes(source_at(0.6), SPEC, None).tolist() == [True, False, False]

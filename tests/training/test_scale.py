@@ -1,4 +1,4 @@
-"""What calibration learns about scale: the lengths of classes, and thresholds by pixel size."""
+"""What training learns about scale: the lengths of classes, and thresholds by pixel size."""
 
 from dataclasses import replace
 
@@ -28,16 +28,16 @@ def labels_of(lengths, name="boat", flag=Flag.ORDINARY):
 
 @given(st.lists(st.floats(0.5, 500), min_size=1, max_size=30))
 def test_a_small_sample_is_wholly_inside_its_range(lengths):
-    shortest, longest = length_range(np.array(lengths))
+    shortest, longest = length_range([np.array(lengths)])
     assert shortest < np.quantile(lengths, 0.01) and max(lengths) < longest
 
 
 def test_lengths_come_from_whole_labels_of_known_scale(tmp_path):
     layout = FieldLayout((ObjectClass("boat"), ObjectClass("pier", length_range_m=(5, 90))))
-    parts = labels_of([20] * 36), labels_of([3] * 9, flag=Flag.CUT), labels_of([900])
+    parts = labels_of([20] * 81), labels_of([3] * 9, flag=Flag.CUT), labels_of([900])
     scenes = [LabelledScene(tmp_path, labels) for labels in parts]
     boat, pier = with_length_ranges(layout, scenes, [0.5, 0.5, None]).classes
-    assert (boat.length_range_m, pier.length_range_m) == ((5, 20), (5, 90))
+    assert (boat.length_range_m, pier.length_range_m) == ((3.33, 30), (5, 90))
 
 
 def test_coarsening_averages_the_pixels_and_moves_the_labels(tmp_path):
@@ -58,7 +58,6 @@ def test_calibration_measures_each_pixel_size_and_later_thresholds_win(scene, fo
     model = aerofield.load_model(path)
     fine, coarse = model.spec.by_gsd
     assert fine.f1[CAR] > 0.9 and coarse.f1[CAR] == 0
-    assert all(kind.length_range_m for kind in model.spec.layout.classes if kind.name == CAR)
 
     stale = GsdLevel(0.25, thresholds={CAR: 0.99, "bridge": 0.9})
     path.write_bytes(model.with_spec(replace(model.spec, by_gsd=(stale,))).content)
