@@ -87,7 +87,7 @@ def _cluster(found: Ellipses, kinds: Ints, limit: float, frontier: float) -> tup
         waits[earlier[differ]] = waits[later[differ]] = True
     numbers, is_settled = np.cumsum(~waits) - 1, ~waits[earlier]
     pairs = numbers[earlier[is_settled]], numbers[later[is_settled]]
-    return waits, _cluster_greedily(np.count_nonzero(~waits), *pairs)
+    return waits, _cluster_greedily(int(np.count_nonzero(~waits)), *pairs)
 
 
 def _fuse(found: Ellipses, leaders: Ints) -> Ellipses:
