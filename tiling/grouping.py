@@ -97,7 +97,7 @@ def _share_stretches(group: list[Source]) -> list[Source]:
             size = np.abs(steps).max()
             grid = f"{size:.4g}", *(steps / size).round(3).tolist()
             images[place.crs, grid, source.dtype, source.bands.indexes].append(source)
-    shared = {}
+    shared: dict[str, Source] = {}
     for pieces in images.values():
         if len(pieces) > 1:
             spans = _spans(pieces)
@@ -120,7 +120,8 @@ def _samples(
     pieces: list[Source], spans: NDArray[np.int64], shape: tuple[int, int]
 ) -> Iterator[tuple[NDArray[Any], Mask]]:
     """The windows that would be sampled from the whole, put together from its pieces."""
-    like, tree, failed = pieces[0], shapely.STRtree(shapely.box(*spans.T)), set()
+    like, tree = pieces[0], shapely.STRtree(shapely.box(*spans.T))
+    failed: set[int] = set()
     # With any stretch, so that it fits none of its own.
     imagery_of = lru_cache(OPEN_FILES)(lambda n: Imagery(replace(pieces[n], stretch=(0, 255))))
     for window in sample_windows(shape):

@@ -1,6 +1,6 @@
 """Affine warps in the coordinates that GDAL and boxes use. It needs only OpenCV."""
 
-from typing import TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -8,19 +8,17 @@ from numpy.typing import NDArray
 
 from aerofield.tiling.grid import Shape
 
-Pixel = TypeVar("Pixel", bound=np.generic)
-
 TIE_BREAK = 0.002
 """Pixels. It makes nearest-neighbour ties fall the same way in files that adjoin."""
 
 
 def warp(
-    image: NDArray[Pixel],
+    image: NDArray[Any],
     matrix: NDArray[np.floating],
     shape: Shape,
     interpolation: int = cv2.INTER_LINEAR,
     border: int = cv2.BORDER_CONSTANT,
-) -> NDArray[Pixel]:
+) -> NDArray[Any]:
     """Resample an image (rows, cols[, channels]) to ``shape``.
 
     ``matrix`` (2, 3) takes (x, y) in the result to (x, y) in the image. In both, (0, 0) is the top

@@ -67,6 +67,7 @@ def test_a_white_roof_is_no_collar(tmp_path):
         shapely.box(400, 300, 700, 450)
     )
     bands = land()
+    bands[:, -50:, :130] = bands[:, -50:, 140:200] = bands[:, -50:, 500:800] = 255
     bands[:, :60, :60] = bands[:, 200:700, 200:700] = 255
     assert footprint(write_raster(tmp_path / "b.tif", bands)).area == np.prod(SHAPE)
 

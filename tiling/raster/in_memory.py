@@ -32,7 +32,8 @@ def as_path(scene: Any, folder: Path, transform: Affine | None, crs: Any) -> str
         return os.fspath(scene)
     if not hasattr(scene, "read_masks") or scene.closed:
         raise SceneError(
-            f"Cannot scan {redact_url(repr(scene))}: give a path, an open rasterio dataset or an array"
+            f"Cannot scan {redact_url(repr(scene))}: "
+            "give a path, an open rasterio dataset or an array"
         )
     if _is_its_file(scene):
         return str(scene.name)

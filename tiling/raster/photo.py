@@ -80,7 +80,7 @@ def exif_orientation(path: str | Path) -> int:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             # Not the PNG reader's own method, which decodes the whole image to look behind it.
-            orientation = Image.Image.getexif(image).get(ORIENTATION_TAG)
+            orientation = Image.Image.getexif(image).get(ORIENTATION_TAG, 1)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return 1  # it is no photo
     return int(orientation) if orientation in range(1, 9) else 1

@@ -17,8 +17,10 @@ from aerofield.tiling.raster.source import Raw
 Mask = NDArray[np.bool_]
 
 SAMPLE_LENGTH, SAMPLES_AN_EDGE = 512, 5
-MIN_RUN = 96
-"""A file has a collar if so many pixels in a row along its edge are fill."""
+CORNER_RUN, CORNER_METRES, LONG_RUN = 96, 25, 400
+"""A file has a collar if fill runs so far along its edge from a corner, or LONG_RUN px anywhere."""
+UNBROKEN = 0.8
+"""Such runs must hold this fraction of the fill on their edge."""
 MIN_CONTACT = 16
 """A patch of fill is then part of it, if so many of its pixels lie on the edge."""
 FILL_LEVELS, RINGING_LEVELS, SMEAR_LEVELS = 3, 10, 40
@@ -40,12 +42,21 @@ class Collar:
         self._cell = FINE_CELL if (source.gsd or FINE_GSD) < FINE_GSD else CELL
         self._cells: LRUCache[Mask] = LRUCache(CACHE_BYTES, lambda mask: mask.nbytes)
 
-    def runs_along(self, edge: Raw, hidden: Mask | None) -> bool:
-        """Tell whether a line of pixels holds a long run of the fill that is not ``hidden``."""
-        is_fill = self._distance(edge) <= FILL_LEVELS
+    def runs_along(self, line: PixelBounds, raw: Raw, hidden: Mask | None) -> bool:
+        """Tell whether a line along the raster's edge shows a collar that is not ``hidden``.
+
+        An overexposed roof also makes runs of white, but short or broken ones, and anywhere.
+        """
+        is_fill = self._distance(raw) <= FILL_LEVELS
         is_fill = (is_fill if hidden is None else is_fill & ~hidden).ravel()
-        breaks = np.flatnonzero(~np.r_[False, is_fill, False])
-        return bool(np.diff(breaks).max() > MIN_RUN)
+        runs = np.diff(np.flatnonzero(~np.r_[False, is_fill, False])) - 1
+        axis, source = int(line.shape[0] > 1), self._file.source  # 0 for x, 1 for y
+        at_corner = np.zeros(len(runs), bool)
+        at_corner[0] = line[axis] == 0
+        at_corner[-1] |= line[axis + 2] == source.shape[1 - axis]
+        shortest = np.clip(CORNER_METRES / source.gsd if source.gsd else 0, CORNER_RUN, LONG_RUN)
+        in_collar = runs[runs >= np.where(at_corner, shortest, LONG_RUN)].sum()
+        return bool(in_collar > UNBROKEN * runs.sum())
 
     def find(self, span: PixelBounds, overview: int | None) -> Mask:
         """Return the collar's pixels (rows, cols) in a span of the raster or of an overview."""
@@ -64,7 +75,8 @@ class Collar:
         window = cell.padded(self._cell // 2).clipped(extent)
         distance = self._distance(self._file.read(window, overview))
         is_fill = open_mask(distance <= FILL_LEVELS, 3)
-        count, patches = cv2.connectedComponents(is_fill.view(np.uint8), connectivity=4)
+        count, labels = cv2.connectedComponents(is_fill.view(np.uint8), connectivity=4)
+        patches = np.asarray(labels, np.int32)
         sides = patches[:, 0], patches[0], patches[:, -1], patches[-1]
         on_edge = [
             side for side, own, outer in zip(sides, window, extent, strict=True) if own == outer
@@ -88,21 +100,21 @@ class Collar:
         return np.where((bands == self.fill).all(axis=0), np.uint8(0), np.uint8(255))
 
 
-def edge_samples(file: RasterFile) -> Iterator[Raw]:
+def edge_samples(file: RasterFile) -> Iterator[tuple[PixelBounds, Raw]]:
     """Read a raster's outermost rows and columns: all of a short edge, and parts of a long one."""
     rows, cols = file.source.shape
     lines = [PixelBounds(a, y, b, y + 1) for y in (0, rows - 1) for a, b in _stretches(cols)]
     lines += [PixelBounds(x, a, x + 1, b) for x in (0, cols - 1) for a, b in _stretches(rows)]
     for line in lines:
         with suppress(SceneError):  # the scan reports damage, if it lies where the scan has to go
-            yield file.read(line)
+            yield line, file.read(line)
 
 
 def _stretches(length: int) -> list[tuple[int, int]]:
     if length <= SAMPLE_LENGTH * SAMPLES_AN_EDGE:
         return [(0, length)]
     # On the usual grid of blocks, so that each costs one.
-    places = np.linspace(0, length - MIN_RUN * 2, SAMPLES_AN_EDGE) // SAMPLE_LENGTH
+    places = np.linspace(0, length - LONG_RUN, SAMPLES_AN_EDGE) // SAMPLE_LENGTH
     starts = (places.astype(int) * SAMPLE_LENGTH).tolist()
     return [*((start, start + SAMPLE_LENGTH) for start in starts[:-1]), (starts[-1], length)]
 

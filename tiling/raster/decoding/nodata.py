@@ -48,8 +48,8 @@ class NoData:
         ]
         # Lossy compression smears even a declared value.
         hidden = self._masked if source.is_lossy or stated else self.declared
-        samples = [(raw, hidden(raw)) for raw in edge_samples(self._file)]
-        return [collar for collar in collars if any(collar.runs_along(*pair) for pair in samples)]
+        samples = [(line, raw, hidden(raw)) for line, raw in edge_samples(self._file)]
+        return [collar for collar in collars if any(collar.runs_along(*each) for each in samples)]
 
     def _masked(self, raw: Raw) -> Mask | None:
         masks = [] if raw.mask is None else [raw.mask]
