@@ -120,7 +120,7 @@ def _fit_logistic(scores: Floats, is_right: Bools, prior: Floats) -> Floats:
     def loss_and_gradient(line: Floats) -> tuple[float, Floats]:
         logits, stray = inputs @ line, (line - prior) / PRIOR_STD
         loss = np.sum(np.logaddexp(0, logits) - is_right * logits) + stray @ stray / 2
-        return loss, inputs.T @ (expit(logits) - is_right) + stray / PRIOR_STD
+        return float(loss), inputs.T @ (expit(logits) - is_right) + stray / PRIOR_STD
 
     bounds = SLOPE_RANGE, (None, None)
     return np.asarray(minimize(loss_and_gradient, prior, jac=True, bounds=bounds).x)

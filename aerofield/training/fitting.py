@@ -68,9 +68,9 @@ def _resolve_spec(shards: Shards, recipe: Recipe, base: Model | None) -> tuple[M
         licence=_licence(recipe.licence, base),
         thresholds=recipe.thresholds,
         training=facts | {"base": base.name if base else IMAGENET} | settings,
-        **packed_for | dict(recipe.scan),
+        **packed_for,
     )
-    return spec, recipe
+    return replace(spec, **recipe.scan), recipe
 
 
 def _run_key(shards: Shards, spec: ModelSpec, recipe: Recipe, base: Model | None) -> str:

@@ -33,7 +33,7 @@ def augment_colour(rgb: Rgb, rng: np.random.Generator) -> Rgb:
     saturation = 0.0 if rng.random() < GREY_PROBABILITY else rng.uniform(*SATURATION)
     mixed = cv2.transform(rgb, saturation * np.eye(3) + (1 - saturation) * LUMA)
     tint = rng.normal(0, TINT_STD, 3) * (saturation > 0)
-    levels = np.linspace(0, 1, 256)[:, None] ** np.exp(rng.normal(0, GAMMA_STD) + tint / 2)
+    levels: Floats = np.linspace(0, 1, 256)[:, None] ** np.exp(rng.normal(0, GAMMA_STD) + tint / 2)
     levels *= np.exp(rng.normal(0, GAIN_STD) + tint)
     haze = rng.uniform(*(HAZE if rng.random() < HAZE_PROBABILITY else CLEAR_AIR))
     levels += haze * (HAZE_LEVEL - levels)

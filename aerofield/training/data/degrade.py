@@ -42,12 +42,12 @@ def cast_shadows(rgb: Rgb, rng: np.random.Generator) -> Rgb:
             cv2.fillConvexPoly(mask, cv2.boxPoints((*box, angle)).astype(np.int32), 1)
     else:
         noise = rng.standard_normal((rng.integers(4, 20),) * 2, np.float32)
-        noise = cv2.resize(noise, (side, side), interpolation=cv2.INTER_CUBIC)
-        mask = (noise > rng.uniform(-0.1, 0.9)).astype(np.float32)
-    mask = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.6, 2))
+        blobs = cv2.resize(noise, (side, side), interpolation=cv2.INTER_CUBIC)
+        mask = (blobs > rng.uniform(-0.1, 0.9)).astype(np.float32)
+    soft = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.6, 2))
     brightness = rng.uniform(*SHADOW_BRIGHTNESS) ** (SKYLIGHT ** rng.uniform(0, 1.3))
     shaded = cv2.transform(rgb, np.diag(brightness))
-    return np.asarray(cv2.blendLinear(shaded, rgb, mask, 1 - mask), np.uint8)
+    return np.asarray(cv2.blendLinear(shaded, rgb, soft, 1 - soft), np.uint8)
 
 
 def simulate_sensor(rgb: Rgb, factor: float, rng: np.random.Generator) -> Rgb:

@@ -114,7 +114,7 @@ class CropSampler:
             return self.draw(rng, size)
         objects = self._move(truth.objects, centre, linear, zoom, size)
         shorter = np.quantile(long_sides(objects.boxes), 0.3) if len(objects) else np.inf
-        rgb = augment_colour(degrade(rgb, shorter, rng), rng)
+        rgb = augment_colour(degrade(rgb, float(shorter), rng), rng)
         return Crop(rgb, objects, truth.labelled, is_known, truth.is_upright)
 
     def _choose(self, rng: np.random.Generator, size: int) -> tuple[int, Floats, float]:

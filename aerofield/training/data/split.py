@@ -62,7 +62,8 @@ def hold_out(scenes: Sequence[LabelledScene]) -> tuple[list[LabelledScene], list
     train: list[LabelledScene] = []
     val: list[LabelledScene] = []
     for scene, place in zip(scenes, places, strict=True):
-        on_map = shapely.transform(scene.area.segmentize(256), partial(_to_world, place)).buffer(0)
+        outline = shapely.segmentize(scene.area, 256)
+        on_map = shapely.transform(outline, partial(_to_world, place)).buffer(0)
         for part, kept in ((on_map - side, train), (on_map & side, val)):
             if part.area:
                 pixels = shapely.transform(part, partial(_to_pixels, place))
