@@ -10,6 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster
@@ -191,7 +192,7 @@ def _check_versions(client: Client) -> None:
     """The scheduler needs aerofield too, since it unpickles the tasks."""
     if client.status != "running":
         raise OptionError("The dask client is closed: give one that is running")
-    versions = client.get_versions(packages=["aerofield"])
+    versions: Any = client.get_versions(packages=["aerofield"])
     members = {"The dask scheduler": versions["scheduler"]} | {
         f"The dask worker at {address}": facts for address, facts in versions["workers"].items()
     }

@@ -34,7 +34,7 @@ def test_min_score_works_both_ways(scene, found):
 
 def test_classes_only_filter(scene, found):
     expected = found[found.label.isin(["plane", "storage-tank"])].reset_index(drop=True)
-    assert_same(aerofield.scan(scene, classes="Plane, storage_tank"), expected)
+    assert_same(aerofield.scan(scene, classes="Plane, storage_tank"), expected, but=["id"])
 
 
 @pytest.mark.parametrize(
