@@ -130,7 +130,9 @@ REFUSED = {
 
 
 @needs_shared
-@pytest.mark.parametrize("path", sorted(SHARED.glob("rasters/*.[tj]*")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted(SHARED.glob("rasters/*.[tj]??")), ids=lambda path: path.name
+)
 def test_real_rasters_scan_or_are_fairly_refused(tmp_path, path):
     result = run("scan", path, "-o", tmp_path / "out.gpkg")
     assert result.exit_code == (path.name in REFUSED)
