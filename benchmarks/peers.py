@@ -66,27 +66,27 @@ def sahi(folder: str, scene: str) -> None:
 
 
 def count(scene: str) -> None:
-    """Print how many different tiles, and how many close-ups, a scan needs. Not timed."""
+    """Print how many different tiles, and how many chips, a scan needs. Not timed."""
     import aerofield
     from aerofield.runtime.openvino_runtime import OpenVinoRuntime
 
-    seen, closeups = set(), []
-    on_tiles, on_closeups = OpenVinoRuntime.predict, OpenVinoRuntime.predict_centres
+    seen, chips = set(), []
+    on_tiles, on_chips = OpenVinoRuntime.predict, OpenVinoRuntime.predict_centres
 
     def noting_tiles(runtime, tiles, floor):
         seen.update((tile.span, tile.reduction) for tile in tiles)
         return on_tiles(runtime, tiles, floor)
 
-    def noting_closeups(runtime, pictures, planes):
-        closeups.append(len(pictures))
-        return on_closeups(runtime, pictures, planes)
+    def noting_chips(runtime, pictures, planes):
+        chips.append(len(pictures))
+        return on_chips(runtime, pictures, planes)
 
-    OpenVinoRuntime.predict, OpenVinoRuntime.predict_centres = noting_tiles, noting_closeups
+    OpenVinoRuntime.predict, OpenVinoRuntime.predict_centres = noting_tiles, noting_chips
     aerofield.scan(scene, device="cpu")
-    print(len(seen), sum(closeups))
+    print(len(seen), sum(chips))
 
 
-def network(tiles: str, closeups: str = "0") -> None:
+def network(tiles: str, chips: str = "0") -> None:
     """aerofield's two networks alone, on so many pictures each. Prints the loops' seconds."""
     from aerofield.detection.chips import SIDE
     from aerofield.detection.loupe import BATCH
@@ -100,7 +100,7 @@ def network(tiles: str, closeups: str = "0") -> None:
     precision = choose_device("cpu", None, model).precision
     for net, side, batch, pictures in (
         (model, TileGrid.size, 1, tiles),
-        (model.loupe(), SIDE, BATCH, closeups),
+        (model.loupe(), SIDE, BATCH, chips),
     ):
         runtime = OpenVinoRuntime(net, precision, side, cores, batch)
         queue = import_openvino().AsyncInferQueue(runtime.compiled, 2 * cores)

@@ -104,16 +104,16 @@ class Suites:
 
     def yolo(self) -> None:
         scene = self.scenes.square(LARGE)
-        tiles, closeups = timed([*PEERS, "count", scene]).printed.split()
+        tiles, chips = timed([*PEERS, "count", scene]).printed.split()
         runs = self._compare(
             {
                 "aerofield": self._scan(scene),
                 "YOLO26n-obb on OpenVINO": [*PEERS, "yolo26", self._prepared(), scene],
-                "our network alone": [*PEERS, "network", tiles, closeups],
+                "our network alone": [*PEERS, "network", tiles, chips],
             }
         )
         loop = median(float(run.printed) for run in runs["our network alone"])
-        pictures = f"{tiles} tiles, {closeups} close-ups"
+        pictures = f"{tiles} tiles, {chips} chips"
         print(f"| our network alone, without start-up | {loop:.2f} s | | | {pictures} |")
 
     def accurate(self) -> None:

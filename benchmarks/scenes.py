@@ -1,4 +1,4 @@
-"""Benchmark scenes, sewn from the real 512 px tiles of a DOTA folder and kept between runs."""
+"""Benchmark scenes, made from the real 512 px tiles of a DOTA folder and kept between runs."""
 
 import shutil
 from collections.abc import Callable, Iterator

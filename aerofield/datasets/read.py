@@ -14,7 +14,7 @@ from aerofield.datasets.columns import UNNAMED_CLASS
 from aerofield.datasets.files import read_head, read_text
 from aerofield.datasets.formats import identify, table
 from aerofield.datasets.formats.base import Context
-from aerofield.datasets.images import ImageIndex, find_images, read_header
+from aerofield.datasets.images import IMAGE_SUFFIXES, ImageIndex, find_images, read_header
 from aerofield.datasets.inputs import Data, LabelSource, as_names, label_paths
 from aerofield.datasets.layouts import LabelFiles, Layout, Part, find_layout, identify_files
 from aerofield.datasets.pixels import (
@@ -154,7 +154,7 @@ def _read_with_labels(
 ) -> list[LabelledScene]:
     paths = label_paths(labels)
     # A shell turns `--labels *.geojson` into one label file, and the rest among the scenes.
-    suffixes = {path.suffix.lower() for path in paths if path.is_file()} - {".txt"}
+    suffixes = {path.suffix.lower() for path in paths if path.is_file()} - {".txt", *IMAGE_SUFFIXES}
     extra = [
         Path(n) for n in names if Path(n).suffix.lower() in suffixes and _is_no_raster(Path(n))
     ]

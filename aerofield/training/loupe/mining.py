@@ -61,7 +61,7 @@ def mine_proposals(shards: Shards, model: Model, device: str, progress: bool) ->
 
 
 def _tile_places(shards: Shards, spec: ModelSpec) -> list[_Place]:
-    """The tiles that hold a block. They do not overlap: an object cut in two is a lesson too."""
+    """The tiles that hold a block. They do not overlap: an object cut in two is useful too."""
     reductions = {scale.reduction for scale in spec.passes}
     corners = dict.fromkeys(
         (scene, reduction, col // 2 * TILE, row // 2 * TILE)
