@@ -20,6 +20,18 @@ DEAD_VARIANCE = 1e-3
 """A channel is dead if its variance is under this fraction of its layer's median."""
 
 
+def blend_weights(net: FieldNet, start: FieldNet, fraction: float) -> None:
+    """Move ``net``'s weights a fraction of the way back to ``start``'s, in place.
+
+    This is WiSE-FT (Wortsman et al., 2022): the average keeps most of what fine-tuning learnt, and
+    much of what it forgot.
+    """
+    start_weights = start.state_dict()
+    for name, weights in net.state_dict().items():
+        if weights.is_floating_point():
+            weights.lerp_(start_weights[name], fraction)
+
+
 def finalize(name: str, net: FieldNet, batches: Batches) -> Model:
     """Make a model of a network that was trained on ``batches``. ``net`` is changed in place."""
     spec, recipe = batches.spec, batches.recipe

@@ -12,7 +12,8 @@ from aerofield.models.spec import ModelSpec
 from aerofield.runtime.devices import resolve_device
 from aerofield.training.data.batches import Batches
 from aerofield.training.data.shards import BLOCK, Shards
-from aerofield.training.finalize import finalize
+from aerofield.training.finalize import blend_weights, finalize
+from aerofield.training.init_weights import init_weights
 from aerofield.training.recipe import IMAGENET, Recipe
 from aerofield.training.run_files import WorkFolder
 from aerofield.training.trainer import Curves, train_network
@@ -30,6 +31,8 @@ def fit(
     run = _run_key(shards, spec, recipe, base)
     batches = Batches(folder, spec, recipe, range(recipe.batch_size))
     net, losses = train_network(batches, base, work.checkpoint(run), processor, progress)
+    if base and recipe.base_weight:
+        blend_weights(net, init_weights(spec, recipe, base), recipe.base_weight)
     model = finalize(work.model_name, net, batches)
     if not (wanted := recipe.loupe):
         return model, losses
@@ -76,7 +79,7 @@ def _resolve_spec(shards: Shards, recipe: Recipe, base: Model | None) -> tuple[M
 def _run_key(shards: Shards, spec: ModelSpec, recipe: Recipe, base: Model | None) -> str:
     """Names a run's checkpoint. It may resume with other steps, or other settings for scanning."""
     fixed = replace(recipe, steps=0, base="", licence="", scan={}, loupe=None)
-    fixed = replace(fixed, thresholds={}, calibration_gsds=())
+    fixed = replace(fixed, thresholds={}, calibration_gsds=(), base_weight=0)
     has_coarse_passes = len(spec.passes) > 1
     return digest(shards.fingerprint(), spec.layout, has_coarse_passes, fixed, base and base.digest)
 

@@ -133,6 +133,8 @@ class Recipe:
     net: NetConfig = field(default_factory=NetConfig)
     base: str = IMAGENET
     """A model to start from. Its network and fields then replace ``net`` and ``fields``."""
+    base_weight: Fraction = 0.0
+    """How much of the base is averaged back in at the end, so that less is forgotten."""
     only_encoder: bool = False
     """Take just the base's encoder, so that ``net`` and ``fields`` hold."""
     subdivisions: Annotated[int, Field(ge=1)] = 1
