@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -59,6 +60,8 @@ def main() -> None:
     # A scan multiplies no large matrices, and idle BLAS threads spin as NumPy starts.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _collect_seldom()
+    # Scenes say so in our own words. A filter for the moment can be lost between threads.
+    warnings.filterwarnings("ignore", "Dataset has no geotransform")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # a console may lack the letters of a file's name
             stream.reconfigure(errors="backslashreplace")

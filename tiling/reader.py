@@ -3,6 +3,7 @@
 They are cut from fixed blocks, so a pixel is the same whichever window asks for it.
 """
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
@@ -31,6 +32,8 @@ OPEN_SOURCE_BYTES = 256 << 20
 MAX_OUTLINE = 16 * BLOCK
 """A block's valid pixels are traced more coarsely if their outline has more steps than this."""
 BLACK = np.zeros((BLOCK, BLOCK, 3), np.uint8)
+_POLYGONIZING = threading.Lock()
+"""rasterio changes the warning filters as it traces a mask, which is not thread-safe."""
 
 Footprints = dict[str, shapely.Geometry]
 """The valid pixels of each source, by its path."""
@@ -154,5 +157,6 @@ def _outline(valid: Mask, block: PixelBounds) -> shapely.Geometry:
         side *= 2
         mask = (shrink(valid.view(np.uint8) * np.uint8(255), side, side) > 127).view(np.uint8)
     placement = Affine(side, 0, block.left, 0, side, block.top)
-    found = shapes(mask, mask.view(bool), transform=placement)
+    with _POLYGONIZING:
+        found = list(shapes(mask, mask.view(bool), transform=placement))
     return shapely.MultiPolygon([shapely.geometry.shape(polygon) for polygon, _ in found])

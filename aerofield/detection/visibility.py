@@ -27,7 +27,7 @@ def unreliable_classes(source: Source, spec: ModelSpec, named: Bools | None) -> 
     Unless ``named`` (classes,) asks for it, a class counts only if finer imagery would help.
     """
     is_weak = visible_classes(source, spec) & (_f1_at(source.gsd, spec) < RELIABLE_F1)
-    return np.asarray(is_weak & (_is_ever_reliable(spec) if named is None else named))
+    return np.asarray(is_weak & (_is_reliable_if_finer(source, spec) if named is None else named))
 
 
 def refuse_too_coarse(source: Source, spec: ModelSpec, named: Bools | None) -> None:
@@ -59,6 +59,7 @@ def _f1_at(gsd: float | None, spec: ModelSpec) -> Floats:
     return np.array([(level.f1 if level else {}).get(name, np.nan) for name in spec.layout.names])
 
 
-def _is_ever_reliable(spec: ModelSpec) -> Bools:
-    names = [name for level in spec.by_gsd for name, f1 in level.f1.items() if f1 >= RELIABLE_F1]
+def _is_reliable_if_finer(source: Source, spec: ModelSpec) -> Bools:
+    finer = [level for level in spec.by_gsd if level.gsd < (source.gsd or 0)]
+    names = {name for level in finer for name, f1 in level.f1.items() if f1 >= RELIABLE_F1}
     return np.array([name in names for name in spec.layout.names])

@@ -12,6 +12,7 @@ from rasterio.enums import Resampling
 
 from aerofield.boxes import Floats, Ints
 from aerofield.evaluation.predict import scan_scenes
+from aerofield.fields.layout import FieldLayout
 from aerofield.labels import LabelledScene, Metric
 from aerofield.metrics.matching import Matches, Verdict
 from aerofield.metrics.scores import count_labels, match_scenes
@@ -22,8 +23,10 @@ from aerofield.tiling.raster.gdal import allow_no_georeference, open_raster, rea
 
 GSD_TOLERANCE = 1.1
 """A scene this near to a pixel size is used as it is."""
+LEGIBLE_PIXELS = 12
+"""Where a typical object is shorter than this, people leave many unlabelled."""
 MIN_LABELS_TO_SCORE, MIN_LABELS_TO_FIT = 25, 200
-THRESHOLDS = np.arange(20, 71) / 100
+THRESHOLDS = np.arange(30, 71) / 100
 """Labelled scenes are busier than most land, where a lower one would invent objects."""
 COUNT_WEIGHT = 0.25
 """What an error in the count costs, against the same loss of F1."""
@@ -41,6 +44,7 @@ def measure_level(
     It uses the scenes whose own ``gsd`` is known and no coarser. ``fixed`` thresholds stay.
     """
     fine = [scene for scene in scenes if scene.gsd and scene.gsd <= gsd * GSD_TOLERANCE]
+    fine = [_with_legible_classes(scene, model.spec.layout) for scene in fine]
     if not any(len(scene.labels) for scene in fine):
         return GsdLevel(gsd)
     options = replace(options, model=model, gsd=gsd, min_score=THRESHOLDS[0], each=True)
@@ -62,6 +66,15 @@ def measure_level(
             f1s, _ = _score(own.scores, own.at_50, labels, np.array([threshold]))
             f1[name] = round(float(f1s[0]), 2)
     return GsdLevel(gsd, thresholds, f1)
+
+
+def _with_legible_classes(scene: LabelledScene, layout: FieldLayout) -> LabelledScene:
+    """Limit a scene to the classes whose labels can be complete at its own pixel size."""
+    shortest = LEGIBLE_PIXELS * (scene.gsd or 0)
+    names = {kind.name for kind in layout.classes if (kind.typical_length_m or np.inf) >= shortest}
+    names &= scene.labelled_classes or names
+    labels = scene.labels[np.isin(scene.labels.names, list(names))]
+    return replace(scene, labels=labels, labelled_classes=frozenset(names))
 
 
 def _score(
