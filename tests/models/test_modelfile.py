@@ -25,7 +25,9 @@ def test_the_default_model_is_small_and_states_its_terms():
     model = load_model()
     assert len(model.content) <= 12e6
     assert "non-commercial" in model.spec.licence.lower()
-    assert model.spec.layout.classes == DOTA_CLASSES
+    classes = model.spec.layout.classes
+    assert tuple(replace(kind, length_range_m=None) for kind in classes) == DOTA_CLASSES
+    assert all(k.length_range_m[0] < k.typical_length_m < k.length_range_m[1] for k in classes)
 
 
 def test_all_that_ships_holds_one_copy_of_the_weights():

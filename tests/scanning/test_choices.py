@@ -94,7 +94,7 @@ def test_a_worldwide_aoi_keeps_everything(scene, found):
 def test_classes_too_small_to_see_are_left_out(tmp_path, pixels):
     path = write_raster(tmp_path / "a.tif", pixels[:, :700, :500], utm(gsd=2))
     report = json.loads(run("scan", path, "-o", tmp_path / "out.gpkg", "--json").stdout)
-    assert report["left_out"] == ["small-vehicle"]
+    assert report["left_out"] == ["small-vehicle", "large-vehicle", "swimming-pool"]
     assert "small-vehicle" not in report["counts"]
     with pytest.raises(SceneError, match="2 m pixels, too coarse to show a small-vehicle"):
         aerofield.scan(path, classes="small-vehicle")
