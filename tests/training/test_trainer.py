@@ -82,7 +82,9 @@ def test_a_worker_that_fails_gives_a_message(compute, error, words):
         worker.result()
 
 
-def test_loaders_give_the_same_batches_without_shared_memory(start):
+def test_loaders_give_the_same_batches_without_shared_memory(start, monkeypatch):
+    # Torch's handler of SIGCHLD would stay for every later test, and has crashed the test process.
+    monkeypatch.setattr("torch.utils.data._utils.signal_handling._SIGCHLD_handler_set", True)
     _, batches = start()
     loaded = list(load_batches(batches, range(2, 4), 0, 1, loaders=1))
     torch.testing.assert_close(loaded, [batches[2], batches[3]])
