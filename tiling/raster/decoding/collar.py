@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 
 import cv2
 import numpy as np
@@ -75,6 +75,9 @@ class Collar:
         window = cell.padded(self._cell // 2).clipped(extent)
         distance = self._distance(self._file.read(window, overview))
         is_fill = open_mask(distance <= FILL_LEVELS, 3)
+        is_inland = window.padded(1).clipped(extent) == window.padded(1)
+        if is_inland and np.count_nonzero(is_fill) < int(WIDE * self._cell) ** 2:
+            return np.zeros(cell.shape, bool)
         count, labels = cv2.connectedComponents(is_fill.view(np.uint8), connectivity=4)
         patches = np.asarray(labels, np.int32)
         sides = patches[:, 0], patches[0], patches[:, -1], patches[-1]
@@ -96,7 +99,9 @@ class Collar:
         if chosen.palette and not self._file.source.is_nodata_stated:
             bands = chosen.look_up(bands[0]).transpose(2, 0, 1)
         if bands.dtype == np.uint8 and self.fill in (0, 255):
-            return np.asarray(255 - bands.min(axis=0) if self.fill else bands.max(axis=0))
+            # Band by band, since reducing along the first axis of interleaved pixels is very slow.
+            farthest = reduce(np.minimum if self.fill else np.maximum, bands)
+            return np.asarray(255 - farthest if self.fill else farthest)
         return np.where((bands == self.fill).all(axis=0), np.uint8(0), np.uint8(255))
 
 
