@@ -102,7 +102,7 @@ class Collar:
             # Band by band, since reducing along the first axis of interleaved pixels is very slow.
             farthest = reduce(np.minimum if self.fill else np.maximum, bands)
             return np.asarray(255 - farthest if self.fill else farthest)
-        return np.where((bands == self.fill).all(axis=0), np.uint8(0), np.uint8(255))
+        return np.where(in_all_bands(bands == self.fill), np.uint8(0), np.uint8(255))
 
 
 def edge_samples(file: RasterFile) -> Iterator[tuple[PixelBounds, Raw]]:
@@ -133,6 +133,11 @@ def _with_smear(collar: Mask, distance: NDArray[np.uint8]) -> Mask:
     for _ in range(SMEAR_PIXELS):
         collar = _dilate(collar, 3) & is_near
     return ~open_mask(~collar, 5)  # with the specks of ringing inside it
+
+
+def in_all_bands(test: Mask) -> Mask:
+    """Reduce (bands, rows, cols) by AND. On interleaved pixels, ``all(axis=0)`` is far slower."""
+    return np.asarray(reduce(np.logical_and, test))
 
 
 def open_mask(mask: Mask, side: int) -> Mask:

@@ -6,7 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from aerofield.tiling.grid import PixelBounds
-from aerofield.tiling.raster.decoding.collar import Collar, Mask, edge_samples, open_mask
+from aerofield.tiling.raster.decoding.collar import (
+    Collar,
+    Mask,
+    edge_samples,
+    in_all_bands,
+    open_mask,
+)
 from aerofield.tiling.raster.decoding.rasterfile import RasterFile
 from aerofield.tiling.raster.source import Raw
 
@@ -62,11 +68,11 @@ class NoData:
         bands, nodata = raw.bands[: len(self._source.bands.indexes)], self._source.nodata
         blank = None
         if isinstance(nodata, tuple):
-            blank = (bands == np.reshape(nodata, (-1, 1, 1))).all(axis=0)
+            blank = in_all_bands(bands == np.reshape(nodata, (-1, 1, 1)))
         elif nodata is not None:
-            blank = (bands == nodata).all(axis=0)
+            blank = in_all_bands(bands == nodata)
         if bands.dtype.kind == "f":
-            blank = ~np.isfinite(bands).all(axis=0) | (False if blank is None else blank)
+            blank = ~in_all_bands(np.isfinite(bands)) | (False if blank is None else blank)
         return blank
 
     def _speck_side(self, overview: int | None) -> int:
