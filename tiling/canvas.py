@@ -21,7 +21,7 @@ from aerofield.tiling.raster.sparse import occupied_blocks
 
 TOLERANCE = 0.03
 """Pixels this near to square, or to the range of sizes, are not worth resampling."""
-MAX_ENLARGEMENT = 2
+DEFAULT_ENLARGEMENT = 2
 """Coarser imagery is left as it is: small objects are lost anyway, and blur harms large ones."""
 AOI_MARGIN = 256
 """Pixels read around an area of interest, so that objects on its border are seen whole."""
@@ -152,7 +152,7 @@ class Canvas:
 def plan_canvas(
     sources: Sequence[Source],
     gsd_range: tuple[float, float] | None = None,
-    max_enlargement: float = MAX_ENLARGEMENT,
+    max_enlargement: float = DEFAULT_ENLARGEMENT,
 ) -> Canvas:
     """Lay a grid over the sources, along the first one's own; unscaled without ``gsd_range``."""
     first = sources[0]

@@ -38,7 +38,7 @@ MEAN, STD, GAINS = 112, 48, (0.7, 4)
 """What a chip's levels are normalised to, and the limits of the gain that does it."""
 FRAME_SCALE = 1.3
 """A frame's side is this many times its object's, plus the object's size for context."""
-MAX_ENLARGEMENT = 1.3
+MAX_UPSCALING = 1.3
 """A chip may be enlarged this much from a reduced copy, rather than read from a finer one."""
 
 Read = Callable[[PixelBounds, int], NDArray[np.uint8]]
@@ -96,7 +96,7 @@ def _scale_boxes(boxes: Floats, scales: Floats) -> Floats:
 def reductions_for(frames: Floats) -> Ints:
     """Choose the coarsest copy of the imagery that has about as many pixels as each chip."""
     shrinkage = np.sqrt(np.abs(frames[:, LENGTH] * frames[:, WIDTH])) / SIDE
-    return np.take(REDUCTIONS, np.searchsorted(REDUCTIONS[1:], MAX_ENLARGEMENT * shrinkage))
+    return np.take(REDUCTIONS, np.searchsorted(REDUCTIONS[1:], MAX_UPSCALING * shrinkage))
 
 
 def extract_chips(

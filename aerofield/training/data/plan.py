@@ -17,7 +17,7 @@ from aerofield.datasets.read import find_splits, read_labelled_scenes
 from aerofield.errors import DatasetError, OptionError, option
 from aerofield.labels import Flag, LabelledScene, Labels
 from aerofield.models.spec import ModelSpec, Pass
-from aerofield.tiling.canvas import MAX_ENLARGEMENT
+from aerofield.tiling.canvas import DEFAULT_ENLARGEMENT
 from aerofield.tiling.raster.dependencies import local_files
 from aerofield.tiling.raster.source import ReadOptions, Source, describe
 from aerofield.training.data.lengths import with_length_ranges
@@ -199,7 +199,7 @@ def infer_gsd(
     classes = zip(spec.layout.classes, lengths, strict=True)
     layout = replace(spec.layout, classes=tuple(replace(k, typical_length_m=n) for k, n in classes))
     low, high = (round(gsd * k, 4) for k in (1 / GSD_SLACK, GSD_SLACK)) if native else ANY_GSD
-    max_gsd = MAX_ENLARGEMENT * high
+    max_gsd = DEFAULT_ENLARGEMENT * high
     return replace(spec, layout=layout, passes=passes, gsd_range=(low, high), max_gsd=max_gsd)
 
 
